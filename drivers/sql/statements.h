@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: MIT
+/* The statements and operations that drivers for SQL engines share, steered by their dialect. */
+#pragma once
+
+#include "lib/sql/sql.h"
+
+/* The `ddl` operation in standard SQL. A driver wraps it for the changes that it words otherwise.
+ */
+void tm_sql_ddl(struct tm_conn *conn, const struct tm_ddl *ddl, GString *out);
+
+/* Set-based writes from a stage: a table or subquery, given as SQL, whose columns c0, c1... hold
+ * the write's. Each appends one statement, with no semicolon. The target's alias is t. */
+
+/* Sets the columns beyond the key, of which there must be one. */
+void tm_sql_update_staged(GString *out, const struct tm_dialect *dialect,
+                          const struct tm_write *write, const char *stage);
+
+/* For TM_UPSERT, only of the keys that are absent. `modifier` goes before the SELECT. */
+void tm_sql_insert_staged(GString *out, const struct tm_dialect *dialect,
+                          const struct tm_write *write, const char *stage, const char *modifier);
+
+void tm_sql_delete_staged(GString *out, const struct tm_dialect *dialect,
+                          const struct tm_write *write, const char *stage);
+
+/* The receipt operations, for an engine with transactions. */
+enum tm_status tm_sql_receipt_read(struct tm_conn *conn, struct tm_receipt *receipt,
+                                   struct tm_error *error);
+enum tm_status tm_sql_receipt_claim(struct tm_conn *conn, const struct tm_receipt *receipt,
+                                    struct tm_error *error);
+enum tm_status tm_sql_receipt_advance(struct tm_conn *conn, const struct tm_receipt *receipt,
+                                      unsigned lane, struct tm_error *error);
