@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: MIT
+/* Takes connection URLs apart. */
+#include "lib/driver/url.h"
+
+#include "lib/base/text.h"
+
+static enum tm_status check_options(GHashTable *options, const char *const *known,
+                                    struct tm_error *error)
+{
+    GHashTableIter iter;
+    void *name;
+
+    g_hash_table_iter_init(&iter, options);
+    while (g_hash_table_iter_next(&iter, &name, NULL)) {
+        struct tm_guess guess = {.word = name};
+
+        if (g_strv_contains(known, name))
+            continue;
+        for (size_t i = 0; known[i]; i++)
+            tm_guess_offer(&guess, known[i]);
+        tm_fail(error, TM_FAILED, "the URL has an unknown option \"%s\"", guess.word);
+        return guess.best ? tm_hint(error, "did you mean \"%s\"?", guess.best) : TM_FAILED;
+    }
+    return TM_OK;
+}
+
+/* Decodes a part in place; an empty one becomes NULL. */
+static bool decode(char **part)
+{
+    g_autofree char *encoded = g_steal_pointer(part);
+
+    if (!encoded || !*encoded)
+        return true;
+    *part = g_uri_unescape_string(encoded, NULL);
+    return *part != NULL;
+}
+
+enum tm_status tm_url_parse(const char *text, const char *const *known, struct tm_url *url,
+                            struct tm_error *error)
+{
+    g_autofree char *path = NULL;
+    g_autofree char *query = NULL;
+    g_autofree char *fragment = NULL;
+
+    *url = (struct tm_url){0};
+    if (g_uri_split_with_user(text, G_URI_FLAGS_HAS_PASSWORD | G_URI_FLAGS_ENCODED, NULL,
+                              &url->user, &url->password, NULL, &url->host, &url->port, &path,
+                              &query, &fragment, NULL) &&
+        url->host && !strchr(url->host, '@') && !strchr(path, '@') && !fragment) {
+        url->database = g_strdup(path + (*path == '/'));
+        if (decode(&url->user) && decode(&url->password) && decode(&url->host) &&
+            decode(&url->database))
+            url->options = g_uri_parse_params(query ? query : "", -1, "&", G_URI_PARAMS_NONE, NULL);
+    }
+    if (!url->options) {
+        tm_fail(
+            error, TM_FAILED,
+            "the URL is not of the form scheme://user:password@host:port/database?option=value");
+        tm_hint(error, "in a password write @ as %%40, / as %%2F, # as %%23, ? as %%3F and %% as "
+                       "%%25, or use password_file");
+    } else if (check_options(url->options, known, error) == TM_OK) {
+        return TM_OK;
+    }
+    tm_url_clear(url);
+    return TM_FAILED;
+}
+
+void tm_url_clear(struct tm_url *url)
+{
+    g_clear_pointer(&url->user, g_free);
+    g_clear_pointer(&url->password, g_free);
+    g_clear_pointer(&url->host, g_free);
+    g_clear_pointer(&url->database, g_free);
+    g_clear_pointer(&url->options, g_hash_table_unref);
+}
+
+char *tm_url_without_password(const char *text)
+{
+    g_autoptr(GRegex) secrets = g_regex_new(
+        "^\\w+://[^:/@]*\\K:.*(?=@)|[?&](ssl)?password=[^&]*$|(?<=[?&])(ssl)?password=[^&]*&",
+        G_REGEX_CASELESS | G_REGEX_DOTALL | G_REGEX_RAW, 0, NULL);
+
+    return g_regex_replace_literal(secrets, text, -1, 0, "", 0, NULL);
+}
