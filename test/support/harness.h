@@ -22,6 +22,9 @@ TCase *test_case(Suite *suite, const char *name);
 /* Ends the test, which is then counted and shown as skipped. */
 _Noreturn void test_skip(const char *why);
 
+/* Hands something to the harness, which releases it when the test ends. Returns it. */
+void *test_own(void *thing, GDestroyNotify release);
+
 const char *format(const char *pattern, ...) G_GNUC_PRINTF(1, 2);
 void write_file(const char *path, const char *pattern, ...) G_GNUC_PRINTF(2, 3);
 const char *read_file(const char *path);
