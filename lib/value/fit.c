@@ -77,7 +77,7 @@ static uint32_t fitting_size(const struct tm_column *column, const struct tm_val
     if (value->size <= MIN(max_bytes, max_chars))
         return value->size;
     for (uint64_t chars = 0; size < value->size && chars < max_chars; chars++) {
-        const uint32_t next = size + (uint32_t)g_utf8_skip[(unsigned char)value->bytes[size]];
+        const uint32_t next = size + (uint8_t)g_utf8_skip[(unsigned char)value->bytes[size]];
 
         if (next > max_bytes)
             break;
