@@ -3,7 +3,7 @@
 # the words. Other sources beside them, outside test/support, are for a program's own rules to add.
 
 TEST_FLAGS = -DTEST_SOURCE='"$(CURDIR)"' -DTEST_BUILD='"$(abspath $(BUILD))"'
-TEST_LIBS = $(eval TEST_LIBS := $(shell pkg-config --libs check sqlite3))$(TEST_LIBS)
+TEST_LIBS = $(eval TEST_LIBS := $(shell pkg-config --libs check))$(TEST_LIBS)
 
 # The largest first, so that the run does not end with one long program.
 TEST_SOURCES := $(shell find test -name '*_test.c' | xargs -r ls -S)
