@@ -17,9 +17,8 @@ static const char *const settings[] = {
     [TM_TARGET] = "PRAGMA cache_size = -6144; PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL",
 };
 
-/* The result is absolute, so the library cannot take it for a URI. */
-static enum tm_status find_path(const struct tm_endpoint *endpoint, char **path,
-                                struct tm_error *error)
+/* NULL on failure. The result is absolute, so the library cannot take it for a URI. */
+static char *find_path(const struct tm_endpoint *endpoint, struct tm_error *error)
 {
     const char *colon = strchr(endpoint->url, ':');
     const char *name = colon ? colon + 1 : "";
@@ -30,13 +29,13 @@ static enum tm_status find_path(const struct tm_endpoint *endpoint, char **path,
     if (has_host || *name == '\0' || g_str_has_suffix(name, "/") ||
         g_str_has_suffix(name, ":memory:")) {
         tm_fail(error, TM_FAILED, "the URL does not name a file");
-        return tm_hint(error, "write sqlite:relative/path.db or sqlite:///absolute/path.db");
+        tm_hint(error, "write sqlite:relative/path.db or sqlite:///absolute/path.db");
+        return NULL;
     }
 
     g_autofree char *folder = g_canonicalize_filename(endpoint->folder ?: ".", NULL);
 
-    *path = g_path_is_absolute(name) ? g_strdup(name) : g_build_filename(folder, name, NULL);
-    return TM_OK;
+    return g_path_is_absolute(name) ? g_strdup(name) : g_build_filename(folder, name, NULL);
 }
 
 /* Follows links as far as the path exists, so that making the file does not change the result. */
@@ -59,9 +58,10 @@ static char *resolve(const char *path, int links_left)
 enum tm_status tm_sqlite_identify(const struct tm_endpoint *endpoint, char **identity,
                                   struct tm_error *error)
 {
-    g_autofree char *path = NULL;
+    g_autofree char *path = find_path(endpoint, error);
 
-    TM_TRY(find_path(endpoint, &path, error));
+    if (!path)
+        return error->status;
 
     g_autofree char *real = resolve(path, 4);
 
@@ -102,9 +102,7 @@ static enum tm_status cannot_open(const struct tm_sqlite *conn, struct tm_error 
     struct stat file;
     int cause = stat(conn->path, &file) != 0 ? errno : sqlite3_system_errno(conn->db);
 
-    if (g_file_test(conn->path, G_FILE_TEST_IS_DIR))
-        cause = EISDIR;
-    else if (cause == ENOENT && conn->role == TM_TARGET && access(folder, W_OK) != 0)
+    if (cause == ENOENT && conn->role == TM_TARGET && access(folder, W_OK) != 0)
         cause = errno;
     tm_fail(error, TM_FAILED, "cannot open %s: %s", conn->path,
             cause ? g_strerror(cause) : sqlite3_errmsg(conn->db));
@@ -145,10 +143,11 @@ enum tm_status tm_sqlite_open(const struct tm_endpoint *endpoint, enum tm_role r
                               struct tm_conn **opened, struct tm_error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    char *path = NULL;
+    char *path = find_path(endpoint, error);
 
+    if (!path)
+        return error->status;
     pthread_once(&once, configure_library);
-    TM_TRY(find_path(endpoint, &path, error));
 
     struct tm_sqlite *conn = g_new0(struct tm_sqlite, 1);
 

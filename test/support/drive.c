@@ -176,7 +176,7 @@ enum tm_status drive_write(struct tm_conn *conn, enum tm_action action,
 {
     struct tm_write write = {action, table, drive_columns(table), 0, 1, rows};
 
-    for (const char *cells = tm_rows_next(&rows); cells < rows.at; write.column_count++)
+    for (const char *cells = tm_rows_next(&rows); cells && cells < rows.at; write.column_count++)
         tm_cell_next(&cells);
     return DRIVE(conn, write, &write);
 }

@@ -19,7 +19,7 @@
 #define FORMATTED(text, pattern)                                                                   \
     va_list arguments_of_##text;                                                                   \
     va_start(arguments_of_##text, pattern);                                                        \
-    const char *text = test_own(g_strdup_vprintf(pattern, arguments_of_##text), g_free);           \
+    const char *(text) = test_own(g_strdup_vprintf(pattern, arguments_of_##text), g_free);         \
     va_end(arguments_of_##text)
 
 struct tally {
