@@ -5,6 +5,7 @@
 #include <ftw.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define WAIT_LIMIT_US (INT64_C(60) * G_USEC_PER_SEC)
 
@@ -36,6 +37,15 @@ void test_release(void)
         newest = owned->older;
         owned->release(owned->thing);
     }
+}
+
+void test_skip(const char *why)
+{
+    printf("skipped %s: %s\n", tcase_name(), why);
+    test_estate->skipped = true;
+    processes_stop();
+    test_release();
+    _exit(0);
 }
 
 const char *format(const char *pattern, ...)

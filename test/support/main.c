@@ -56,14 +56,6 @@ TCase *test_case(Suite *suite, const char *name)
     return tests;
 }
 
-void test_skip(const char *why)
-{
-    printf("skipped %s: %s\n", tcase_name(), why);
-    test_estate->skipped = true;
-    tear_down();
-    _exit(0);
-}
-
 int main(int argc G_GNUC_UNUSED, char **argv)
 {
     /* GLib reads this as it loads. Its own allocator hides leaks and confuses ThreadSanitizer. */
