@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: MIT
+/* Writes rows in bulk. Keyed writes join the target with a stage: a temporary table for many rows,
+ * else a subquery of literals. REPLACE and ON DUPLICATE KEY UPDATE are never used, since they act
+ * on whichever row any unique index finds. */
+#include "drivers/mysql/format.h"
+#include "drivers/mysql/load.h"
+#include "drivers/mysql/operations.h"
+#include "drivers/mysql/script.h"
+#include "drivers/mysql/types.h"
+#include "drivers/sql/statements.h"
+
+enum {
+    BULK_BYTES = 32 * 1024,        /* Less than this is not worth further round trips. */
+    STATEMENT_BYTES = 1024 * 1024, /* Longer statements only cost the server memory. */
+};
+
+/* Appends rows as "(1,'a'),(2,'b')" while `out` stays within `limit`; with `force`, one at least.
+ */
+static void append_rows(GString *out, const struct tm_write *write, struct tm_rows *rows,
+                        const char *opening, size_t limit, bool force)
+{
+    for (bool first = true; rows->count > 0; first = false) {
+        const struct tm_rows before = *rows;
+        const size_t size = out->len;
+
+        if (!first)
+            tm_append_byte(out, ',');
+        tm_append(out, opening, strlen(opening));
+        tm_mysql_format_values(out, write, tm_rows_next(rows), false);
+        tm_append_byte(out, ')');
+        if (out->len > limit && !(first && force)) {
+            out->len = size;
+            *rows = before;
+            break;
+        }
+    }
+    tm_buffer_text(out);
+}
+
+/* Statements are cut to fit, so one that is too long holds a single row. */
+static enum tm_status add(struct tm_mysql_script *script, GString *statement,
+                          struct tm_error *error)
+{
+    if (statement->len <= tm_mysql_script_room(script))
+        return tm_mysql_script_add(script, statement, error);
+    tm_fail(error, TM_UNFIT, "the row needs a statement of %zu bytes, beyond max_allowed_packet",
+            statement->len);
+    return tm_hint(error, "raise max_allowed_packet on the server");
+}
+
+/* Into the target, or else the stage. */
+static enum tm_status insert_values(struct tm_mysql_script *script, const char *stage,
+                                    struct tm_error *error)
+{
+    const struct tm_write *write = script->write;
+    const size_t limit = MIN(tm_mysql_script_room(script), STATEMENT_BYTES);
+    g_autoptr(GString) sql = g_string_new("INSERT INTO ");
+
+    if (stage) {
+        g_string_append_printf(sql, "%s VALUES ", stage);
+    } else {
+        tm_sql_relation(sql, &tm_mysql_dialect, &write->table->relation);
+        tm_sql_columns(g_string_append(sql, " ("), &tm_mysql_dialect, write->columns,
+                       write->column_count);
+        g_string_append(sql, ") VALUES ");
+    }
+
+    const size_t head = sql->len;
+
+    for (struct tm_rows rows = write->rows; rows.count > 0;) {
+        append_rows(g_string_truncate(sql, head), write, &rows, "(", limit, true);
+        TM_TRY(add(script, sql, error));
+    }
+    return TM_OK;
+}
+
+/* local_infile can be turned off while a session lasts. */
+static bool load_was_refused(const struct tm_mysql *my)
+{
+    const unsigned code = mysql_errno(my->handle);
+
+    return code == 1148 || code == 3948 || code == 4166;
+}
+
+static enum tm_status load(struct tm_mysql_script *script, const char *stage,
+                           struct tm_error *error)
+{
+    struct tm_mysql *my = script->my;
+    g_autoptr(GString) sql = g_string_new(NULL);
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct tm_mysql_feed feed = {.write = script->write, .rows = script->write->rows, .text = text};
+
+    tm_mysql_load_statement(sql, script->write, stage);
+    TM_TRY(tm_mysql_script_add(script, sql, error));
+    my->feed = &feed;
+
+    const enum tm_status status = tm_mysql_script_send(script, error);
+
+    my->feed = NULL;
+    if (status == TM_FAILED && load_was_refused(my)) {
+        my->can_load = false;
+        return insert_values(script, stage, error);
+    }
+    if (status == TM_OK && my->affected != (int64_t)script->write->rows.count)
+        return tm_fail(error, TM_CONFLICT, "the server skipped a row as a duplicate");
+    return status;
+}
+
+static enum tm_status add_keyed(struct tm_mysql_script *script, const char *stage,
+                                struct tm_error *error)
+{
+    const struct tm_write *write = script->write;
+    g_autoptr(GString) sql = g_string_new(NULL);
+
+    if (write->action == TM_DELETE)
+        tm_sql_delete_staged(sql, &tm_mysql_dialect, write, stage);
+    else if (write->column_count > write->key_count)
+        tm_sql_update_staged(sql, &tm_mysql_dialect, write, stage);
+    if (sql->len > 0)
+        TM_TRY(add(script, sql, error));
+    if (write->action != TM_UPSERT)
+        return TM_OK;
+    tm_sql_insert_staged(g_string_truncate(sql, 0), &tm_mysql_dialect, write, stage, NULL);
+    return add(script, sql, error);
+}
+
+/* Opens a subquery that gives literal keys the target's collations and types, so that an index on
+ * either side can serve the join. Returns what closes it; the LIMIT keeps it from being merged. */
+static const char *open_typed(GString *out, const struct tm_write *write)
+{
+    bool needed = false;
+
+    g_string_assign(out, "(SELECT ");
+    for (size_t i = 0; i < write->column_count; i++) {
+        const struct tm_column *key = i < write->key_count ? write->columns[i] : NULL;
+
+        g_string_append(out, i > 0 ? ", " : "");
+        if (key && key->detail)
+            g_string_append_printf(out, "CONVERT(c%zu USING %.*s) COLLATE `%s` AS ", i,
+                                   (int)strcspn(key->detail, "_"), key->detail, key->detail);
+        else if (key && key->kind == TM_TIME)
+            g_string_append_printf(out, "CAST(c%zu AS TIME(6)) AS ", i);
+        g_string_append_printf(out, "c%zu", i);
+        needed |= key && (key->detail || key->kind == TM_TIME);
+    }
+    g_string_append(needed ? out : g_string_truncate(out, 0), needed ? " FROM " : "");
+    return needed ? " AS v LIMIT 18446744073709551615)" : "";
+}
+
+/* More than a keyed statement needs besides its stage: each name is there a few times. */
+static size_t statement_overhead(const struct tm_write *write)
+{
+    size_t size = 1024;
+
+    for (size_t i = 0; i < write->column_count; i++)
+        size += (2 * strlen(write->columns[i]->name) + 32) * (i < write->key_count ? 4 : 1);
+    return size;
+}
+
+static enum tm_status write_from_literals(struct tm_mysql_script *script, struct tm_error *error)
+{
+    const struct tm_write *write = script->write;
+    const size_t room = tm_mysql_script_room(script);
+    const size_t limit = MIN(room - MIN(room, statement_overhead(write)), STATEMENT_BYTES);
+    g_autoptr(GString) stage = g_string_new(NULL);
+
+    for (struct tm_rows rows = write->rows; rows.count > 0;) {
+        const char *closing = open_typed(stage, write);
+
+        tm_mysql_format_values(g_string_append(stage, "(SELECT "), write, tm_rows_next(&rows),
+                               true);
+
+        const size_t one_row = stage->len, count = rows.count;
+
+        append_rows(g_string_append(stage, " UNION ALL VALUES "), write, &rows,
+                    script->my->mariadb ? "(" : "ROW(", limit, false);
+        if (rows.count == count)
+            g_string_truncate(stage, one_row);
+        g_string_append_printf(stage, ")%s", closing);
+        TM_TRY(add_keyed(script, stage->str, error));
+    }
+    return TM_OK;
+}
+
+/* Temporary tables come and go without ending the transaction. Any failure but a lost link means
+ * that this write does without one. */
+static enum tm_status create_stage(struct tm_mysql *my, const struct tm_write *write,
+                                   const char *stage, struct tm_error *error)
+{
+    g_autoptr(GString) sql = g_string_new(NULL);
+
+    g_string_printf(sql, "DROP TEMPORARY TABLE IF EXISTS %s; CREATE TEMPORARY TABLE %s (", stage,
+                    stage);
+    for (size_t i = 0; i < write->column_count; i++) {
+        const struct tm_column *column = write->columns[i];
+        g_autofree char *text = tm_mysql_collated("text", column->detail);
+
+        g_string_append_printf(sql, "%sc%zu %s NULL", i > 0 ? ", " : "", i,
+                               tm_mysql_labels_in_doubt(column) ? text : column->native);
+    }
+    g_string_append(sql, my->mariadb ? ") ENGINE=MyISAM" : ")");
+
+    const enum tm_status status = tm_mysql_run(my, sql->str, NULL, error);
+
+    my->cannot_stage = status == TM_DENIED;
+    return status;
+}
+
+/* With no index on the target's key, only a subquery gets one from the server for the join. */
+static bool wants_stage(const struct tm_mysql *my, const struct tm_write *write)
+{
+    bool indexed = false;
+
+    for (size_t i = 0; i < write->key_count; i++)
+        indexed |= (write->columns[i]->flags & TM_INDEXED) != 0;
+    return indexed && !my->cannot_stage;
+}
+
+static enum tm_status write_keyed(struct tm_mysql_script *script, bool bulk, struct tm_error *error)
+{
+    struct tm_mysql *my = script->my;
+    const struct tm_relation relation = {script->write->table->relation.schema,
+                                         (char *)"_tidemark_stage", NULL};
+    g_autoptr(GString) stage = g_string_new(NULL);
+
+    if (!bulk || !wants_stage(my, script->write))
+        return write_from_literals(script, error);
+    tm_sql_relation(stage, &tm_mysql_dialect, &relation);
+
+    const enum tm_status status = create_stage(my, script->write, stage->str, error);
+
+    if (status != TM_OK)
+        return status == TM_RETRY ? status : write_from_literals(script, error);
+    TM_TRY((my->can_load ? load : insert_values)(script, stage->str, error));
+    return add_keyed(script, stage->str, error);
+}
+
+enum tm_status tm_mysql_write(struct tm_conn *conn, const struct tm_write *write,
+                              struct tm_error *error)
+{
+    struct tm_mysql *my = tm_mysql_of(conn);
+    const bool bulk = write->rows.end - write->rows.at >= BULK_BYTES;
+    __attribute__((cleanup(tm_mysql_script_clear))) struct tm_mysql_script script;
+
+    tm_mysql_script_init(&script, my, write);
+    if (write->action != TM_INSERT)
+        TM_TRY(write_keyed(&script, bulk, error));
+    /* A load stores an altered value and then warns, which only a rollback makes good. */
+    else if (bulk && my->can_load && !write->table->no_rollback)
+        TM_TRY(load(&script, NULL, error));
+    else
+        TM_TRY(insert_values(&script, NULL, error));
+    return tm_mysql_script_send(&script, error);
+}
