@@ -235,7 +235,7 @@ static void send_change(struct stage *stage)
 {
     const struct tm_write *write = stage->write;
     g_autofree const struct tm_column **columns =
-        g_new(const struct tm_column *, write->column_count);
+        g_new0(const struct tm_column *, write->column_count);
     const struct tm_write part = with_immutables_in_key(write, columns);
     g_autofree char *rows = subquery(stage, &part);
 
@@ -319,7 +319,7 @@ enum tm_status pg_write_staged(struct pg_conn *conn, const struct tm_write *writ
                                struct tm_error *error)
 {
     /* The server drops a link that brings a longer message. */
-    const ptrdiff_t max_bytes = 1000 * 1000 * 1000;
+    const ptrdiff_t max_bytes = 1000000000;
     g_autoptr(GPtrArray) arrays = g_ptr_array_new_with_free_func(free_string);
     g_autoptr(GArray) purposes = g_array_new(FALSE, FALSE, sizeof(enum purpose));
     g_autoptr(GString) sql = g_string_new(NULL);

@@ -219,8 +219,9 @@ static void disconnect(struct db *db)
 static bool query(struct db *db, const char *sql, GString *out)
 {
     /* A server that went away has left a last message, and after it the end of the stream. */
-    if (db->client && !(PQconsumeInput(db->client) && PQconsumeInput(db->client)))
-        disconnect(db);
+    for (int reads = 0; reads < 2 && db->client; reads++)
+        if (!PQconsumeInput(db->client))
+            disconnect(db);
     if (!db->client)
         db->client = connect_to(db->port, db->name);
     return ask(db->client, sql, out);
