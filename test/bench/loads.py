@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: MIT
+"""First loads. Each contender starts with an empty database and leaves the rows and their primary
+key, with no other index."""
+
+import orders
+from measure import Contender, race
+
+
+def pg_to_pg(stand, source, target):
+    filters = stand.folder / "filters.ini"
+    # pgcopydb 0.10 fails on a filter that excludes nothing but an index.
+    filters.write_text("[exclude-table]\npublic.none\n[exclude-index]\npublic.orders_updated_at\n")
+    return {
+        "pgcopydb": f"pgcopydb clone --source {source.url} --target {target.url} "
+                    f"--dir {stand.folder}/work --filters {filters}",
+        "binary COPY pipe": "; ".join([
+            target.command(orders.create(target)),
+            source.command("COPY orders TO STDOUT (FORMAT binary)") + " | "
+            + target.command("COPY orders FROM STDIN (FORMAT binary)"),
+            target.command(orders.ADD_KEY),
+        ]),
+    }
+
+
+def my_to_pg(stand, source, target):
+    script = stand.folder / "orders.load"
+    script.touch(mode=0o600)
+    script.write_text(f"""
+        LOAD DATABASE FROM {source.url} INTO {target.url} WITH create no indexes
+        ALTER SCHEMA '{source.name}' RENAME TO 'public' AFTER LOAD DO $$ {orders.ADD_KEY}; $$;
+    """)
+    return {
+        "pgloader": f"pgloader --root-dir {stand.folder}/work {script}",
+        "client into COPY": "; ".join([
+            target.command(orders.create(target)),
+            orders.read(source) + " | " + target.command("COPY orders FROM STDIN (NULL 'NULL')"),
+            target.command(orders.ADD_KEY),
+        ]),
+    }
+
+
+def my_to_my(stand, source, target):
+    login, work = source.server.login(), stand.folder / "work"
+    create = target.command(orders.create(target))
+    return {
+        "mydumper + myloader": f"{create}; mydumper {login} -B {source.name} -o {work} "
+                               f"--no-schemas --rows {max(stand.rows // 8, 1)}; "
+                               f"myloader {login} -B {target.name} -d {work}",
+        "dump pipe": f"{create}; mariadb-dump --no-defaults {login} --single-transaction "
+                     f"--no-create-info {source.name} | {target.client}",
+    }
+
+
+def pg_to_my(_, source, target):
+    select = ("SELECT id, customer_id, status, name, note, amount, score, paid::int, due, "
+              "updated_at FROM orders")
+    return {
+        "COPY into LOAD DATA": "; ".join([
+            target.command(orders.create(target)),
+            source.command(f"COPY ({select}) TO STDOUT") + " | "
+            + target.command("LOAD DATA LOCAL INFILE '/dev/stdin' INTO TABLE orders"),
+        ]),
+    }
+
+
+PEERS = {("pg", "pg"): pg_to_pg, ("my", "pg"): my_to_pg, ("my", "my"): my_to_my,
+         ("pg", "my"): pg_to_my}
+
+
+def first_load(stand, source_engine, target_engine):
+    source, target = stand.source(source_engine), stand.database(target_engine, "target")
+
+    def clear():
+        target.renew()
+        stand.fresh_path("state")
+        stand.fresh_path("work")
+        stand.settle()
+
+    commands = {"tidemark": stand.program("tidemarkd", f"--once {source.url} {target.url}"),
+                **PEERS[source_engine, target_engine](stand, source, target)}
+    race(f"First load, {source.server.name} to {target.server.name}",
+         [Contender(name, command, clear, lambda: stand.check_equal(source, target))
+          for name, command in commands.items()], stand.runs, stand.rows)
