@@ -7,12 +7,9 @@ from measure import Contender, race
 
 
 def pg_to_pg(stand, source, target):
-    filters = stand.folder / "filters.ini"
-    # pgcopydb 0.10 fails on a filter that excludes nothing but an index.
-    filters.write_text("[exclude-table]\npublic.none\n[exclude-index]\npublic.orders_updated_at\n")
     return {
         "pgcopydb": f"pgcopydb clone --source {source.url} --target {target.url} "
-                    f"--dir {stand.folder}/work --filters {filters}",
+                    f"--dir {stand.folder}/work",
         "binary COPY pipe": "; ".join([
             target.command(orders.create(target)),
             source.command("COPY orders TO STDOUT (FORMAT binary)") + " | "
@@ -70,14 +67,26 @@ PEERS = {("pg", "pg"): pg_to_pg, ("my", "pg"): my_to_pg, ("my", "my"): my_to_my,
 def first_load(stand, source_engine, target_engine):
     source, target = stand.source(source_engine), stand.database(target_engine, "target")
 
-    def clear():
-        target.renew()
-        stand.fresh_path("state")
-        stand.fresh_path("work")
-        stand.settle()
+    def contender(name, command):
+        # pgcopydb builds every index of the source, even one that its filters exclude.
+        hide_index = name == "pgcopydb"
+
+        def before():
+            if hide_index:
+                source.sql(orders.DROP_INDEX)
+            target.renew()
+            stand.fresh_path("state")
+            stand.fresh_path("work")
+            stand.settle()
+
+        def check():
+            if hide_index:
+                source.sql(orders.ADD_INDEX)
+            stand.check_equal(source, target)
+
+        return Contender(name, command, before, check)
 
     commands = {"tidemark": stand.program("tidemarkd", f"--once {source.url} {target.url}"),
                 **PEERS[source_engine, target_engine](stand, source, target)}
     race(f"First load, {source.server.name} to {target.server.name}",
-         [Contender(name, command, clear, lambda: stand.check_equal(source, target))
-          for name, command in commands.items()], stand.runs, stand.rows)
+         [contender(*entry) for entry in commands.items()], stand.runs, stand.rows)

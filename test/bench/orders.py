@@ -31,6 +31,8 @@ MARIADB_CHECKSUM = """SELECT concat(count(*), ' ', sum(CAST(conv(left(md5(concat
     date_format(updated_at, '%Y-%m-%d %H:%i:%s.%f'))), 15), 16, 10) AS SIGNED))) FROM orders"""
 
 ADD_KEY = "ALTER TABLE orders ADD PRIMARY KEY (id)"
+ADD_INDEX = "CREATE INDEX orders_updated_at ON orders (updated_at)"
+DROP_INDEX = "DROP INDEX orders_updated_at"
 
 
 def create(database):
@@ -46,7 +48,7 @@ def fill(database, rows):
     else:
         values, finish = MARIADB_ROWS, "ANALYZE TABLE orders"
     database.sql(f"""{create(database)}; INSERT INTO orders {values.format(rows)};
-        CREATE INDEX orders_updated_at ON orders (updated_at); {finish};""")
+        {ADD_INDEX}; {finish};""")
 
 
 def checksum(database):
