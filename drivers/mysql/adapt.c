@@ -85,34 +85,6 @@ static const char *adapt_binary(const struct tm_column *column, struct tm_value 
                                            : NULL;
 }
 
-/* MySQL's latin1 is Windows-1252, with that page's five gaps standing for themselves. */
-static bool in_latin1(gunichar character)
-{
-    static const char others[] =
-        "€\xC2\x81‚ƒ„…†‡ˆ‰Š‹Œ\xC2\x8DŽ\xC2\x8F\xC2\x90‘’“”•–—˜™š›œ\xC2\x9DžŸ";
-
-    return character < 0x80 || (character >= 0xA0 && character <= 0xFF) ||
-           g_utf8_strchr(others, -1, character);
-}
-
-static const char *adapt_charset(const struct tm_column *column, struct tm_value *value,
-                                 GString *scratch)
-{
-    (void)scratch;
-    for (const char *at = value->bytes; at < value->bytes + value->size; at++) {
-        if ((unsigned char)*at < 0xC0)
-            continue;
-
-        const enum tm_mysql_repertoire repertoire = tm_mysql_charset(column->detail)->repertoire;
-        const gunichar character = g_utf8_get_char(at);
-
-        if (repertoire == TM_MYSQL_ASCII ||
-            (repertoire == TM_MYSQL_LATIN1 ? !in_latin1(character) : character > 0xFFFF))
-            return "has a character that the column's character set lacks";
-    }
-    return NULL;
-}
-
 /* Appends the next label of a list such as "('a','b''c')" and moves past it; false at the end. */
 static bool next_label(const char **list, GString *label)
 {
@@ -247,7 +219,7 @@ static const char *adapt_json(const struct tm_column *column, struct tm_value *v
 
 void tm_mysql_set_adapt(struct tm_column *column, const struct tm_mysql_declared *declared)
 {
-    const enum tm_mysql_repertoire repertoire = tm_mysql_charset(column->detail)->repertoire;
+    const struct tm_mysql_charset *charset = tm_mysql_charset(column->detail);
 
     switch (declared->type->family) {
     case TM_MYSQL_INTEGER:
@@ -275,7 +247,7 @@ void tm_mysql_set_adapt(struct tm_column *column, const struct tm_mysql_declared
         column->adapt = adapt_json;
         break;
     default:
-        if (repertoire != TM_MYSQL_ALL_UNICODE && repertoire != TM_MYSQL_LEGACY)
-            column->adapt = adapt_charset;
+        if (!charset->is_utf8 || charset->repertoire != TM_MYSQL_ALL_UNICODE)
+            column->adapt = tm_mysql_adapt_charset;
     }
 }

@@ -165,8 +165,11 @@ static enum tm_status describe_table(struct tm_mysql *my, struct tm_table *table
         table->relation.schema = g_strdup(my->address.url.database);
     ask_for_table(my, sql, &table->relation);
     TM_TRY(tm_mysql_run(my, sql->str, results, error));
-    while ((row = mysql_fetch_row(results->pdata[COLUMNS])))
+    while ((row = mysql_fetch_row(results->pdata[COLUMNS]))) {
         add_column(my, table, row);
+        if (my->role == TM_TARGET)
+            TM_TRY(tm_mysql_charset_learn(my, row[COLUMN_COLLATION], error));
+    }
     add_indexes(table, results->pdata[INDEXES]);
     if ((row = mysql_fetch_row(results->pdata[FACTS]))) {
         table->is_view = tm_mysql_number(row[FACT_VIEW]);

@@ -28,10 +28,10 @@ static const char system_certificates[] = "/etc/ssl/certs";
 static const char common_setup[] = TM_MYSQL_SETTINGS
     ", autocommit = 1, completion_type = 0, sql_auto_is_null = 0, sql_safe_updates = 0, "
     "sql_big_selects = 1, sql_select_limit = 18446744073709551615, "
-    "max_sort_length = GREATEST(@@max_sort_length, 8192), "
-    "wait_timeout = GREATEST(@@wait_timeout, 600), "
-    "net_read_timeout = GREATEST(@@net_read_timeout, 600), "
-    "net_write_timeout = GREATEST(@@net_write_timeout, 3600); "
+    "max_sort_length = GREATEST(CAST(@@max_sort_length AS SIGNED), 8192), "
+    "wait_timeout = GREATEST(CAST(@@wait_timeout AS SIGNED), 600), "
+    "net_read_timeout = GREATEST(CAST(@@net_read_timeout AS SIGNED), 600), "
+    "net_write_timeout = GREATEST(CAST(@@net_write_timeout AS SIGNED), 3600); "
     "SELECT VERSION(), @@max_allowed_packet, @@local_infile, @@explicit_defaults_for_timestamp, "
     "@@log_bin AND @@binlog_format = 'STATEMENT', @@max_error_count; ";
 
@@ -254,6 +254,7 @@ static void session_free(struct tm_mysql *my)
 static enum tm_status establish(struct tm_mysql *my, const struct tm_endpoint *endpoint,
                                 enum tm_role role, struct tm_error *error)
 {
+    my->role = role;
     my->can_load = role == TM_TARGET;
     TM_TRY(tm_mysql_address_parse(endpoint, &my->address, error));
     TM_TRY(tm_mysql_address_complete(&my->address, error));

@@ -18,6 +18,7 @@
 
 struct tm_mysql {
     struct tm_conn conn;
+    enum tm_role role;
     MYSQL *handle;
     struct tm_mysql_address address;
     int socket; /* A duplicate, which stays valid when the library closes its own. */

@@ -57,33 +57,11 @@ static const struct tm_mysql_type types[] = {
     {"", TM_MYSQL_UNKNOWN, TM_BYTES, 0},
 };
 
-static const struct tm_mysql_charset charsets[] = {
-    {"utf8mb4", TM_MYSQL_ALL_UNICODE, 1, 4, true},  {"utf8mb3", TM_MYSQL_BASIC_PLANE, 1, 3, true},
-    {"utf8", TM_MYSQL_BASIC_PLANE, 1, 3, true},     {"binary", TM_MYSQL_ALL_UNICODE, 1, 1, true},
-    {"ascii", TM_MYSQL_ASCII, 1, 1, true},          {"latin1", TM_MYSQL_LATIN1, 1, 1, false},
-    {"ucs2", TM_MYSQL_BASIC_PLANE, 2, 2, false},    {"utf16", TM_MYSQL_ALL_UNICODE, 2, 4, false},
-    {"utf16le", TM_MYSQL_ALL_UNICODE, 2, 4, false}, {"utf32", TM_MYSQL_ALL_UNICODE, 4, 4, false},
-    {"big5", TM_MYSQL_LEGACY, 1, 2, false},         {"cp932", TM_MYSQL_LEGACY, 1, 2, false},
-    {"euckr", TM_MYSQL_LEGACY, 1, 2, false},        {"gb2312", TM_MYSQL_LEGACY, 1, 2, false},
-    {"gbk", TM_MYSQL_LEGACY, 1, 2, false},          {"sjis", TM_MYSQL_LEGACY, 1, 2, false},
-    {"eucjpms", TM_MYSQL_LEGACY, 1, 3, false},      {"ujis", TM_MYSQL_LEGACY, 1, 3, false},
-    {"gb18030", TM_MYSQL_LEGACY, 1, 4, false},      {"", TM_MYSQL_LEGACY, 1, 1, false},
-};
-
 static bool starts_with_word(const char *text, const char *word)
 {
     const size_t size = strlen(word);
 
     return g_ascii_strncasecmp(text, word, size) == 0 && !g_ascii_isalnum(text[size]);
-}
-
-const struct tm_mysql_charset *tm_mysql_charset(const char *name)
-{
-    const struct tm_mysql_charset *charset = charsets;
-
-    while (name && *charset->name && !starts_with_word(name, charset->name))
-        charset++;
-    return charset;
 }
 
 struct tm_mysql_declared tm_mysql_declared(const char *text)

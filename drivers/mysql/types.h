@@ -2,7 +2,7 @@
 /* MySQL's column types and character sets, in the terms of struct tm_column. */
 #pragma once
 
-#include "drivers/mysql/session.h"
+#include "drivers/mysql/charset.h"
 
 /* Types that are handled alike. */
 enum tm_mysql_family {
@@ -41,24 +41,6 @@ struct tm_mysql_declared {
 };
 
 struct tm_mysql_declared tm_mysql_declared(const char *text);
-
-enum tm_mysql_repertoire {
-    TM_MYSQL_ALL_UNICODE,
-    TM_MYSQL_BASIC_PLANE,
-    TM_MYSQL_LATIN1,
-    TM_MYSQL_ASCII,
-    TM_MYSQL_LEGACY, /* Only the server knows which characters it has. */
-};
-
-struct tm_mysql_charset {
-    const char *name;
-    enum tm_mysql_repertoire repertoire;
-    uint32_t min_bytes, max_bytes; /* Of a character. */
-    bool is_utf8;                  /* Its bytes are UTF-8 as they are. */
-};
-
-/* For a name, or a collation's, at the start of the text. NULL stands for utf8mb4. */
-const struct tm_mysql_charset *tm_mysql_charset(const char *name);
 
 /* Fills in a column from its type and its collation, which may be NULL and becomes its `detail`. */
 void tm_mysql_set_type(const struct tm_mysql *my, struct tm_column *column, const char *type,

@@ -102,7 +102,7 @@ static enum tm_status load(struct tm_mysql_script *script, const char *stage,
         return insert_values(script, stage, error);
     }
     if (status == TM_OK && my->affected != (int64_t)script->write->rows.count)
-        return tm_fail(error, TM_CONFLICT, "the server skipped a row as a duplicate");
+        return tm_fail(error, TM_UNFIT, "the server skipped a row, as a duplicate or as malformed");
     return status;
 }
 
@@ -124,6 +124,14 @@ static enum tm_status add_keyed(struct tm_mysql_script *script, const char *stag
     return add(script, sql, error);
 }
 
+static const char *cast_for(enum tm_kind kind)
+{
+    static const char *const types[TM_ODD_DATE + 1] = {
+        [TM_DATE] = "DATE", [TM_TIME] = "TIME(6)", [TM_TIMESTAMP] = "DATETIME(6)"};
+
+    return types[kind];
+}
+
 /* Opens a subquery that gives literal keys the target's collations and types, so that an index on
  * either side can serve the join. Returns what closes it; the LIMIT keeps it from being merged. */
 static const char *open_typed(GString *out, const struct tm_write *write)
@@ -138,10 +146,10 @@ static const char *open_typed(GString *out, const struct tm_write *write)
         if (key && key->detail)
             g_string_append_printf(out, "CONVERT(c%zu USING %.*s) COLLATE `%s` AS ", i,
                                    (int)strcspn(key->detail, "_"), key->detail, key->detail);
-        else if (key && key->kind == TM_TIME)
-            g_string_append_printf(out, "CAST(c%zu AS TIME(6)) AS ", i);
+        else if (key && cast_for(key->kind))
+            g_string_append_printf(out, "CAST(c%zu AS %s) AS ", i, cast_for(key->kind));
         g_string_append_printf(out, "c%zu", i);
-        needed |= key && (key->detail || key->kind == TM_TIME);
+        needed |= key && (key->detail || cast_for(key->kind));
     }
     g_string_append(needed ? out : g_string_truncate(out, 0), needed ? " FROM " : "");
     return needed ? " AS v LIMIT 18446744073709551615)" : "";
@@ -235,6 +243,25 @@ static enum tm_status write_keyed(struct tm_mysql_script *script, bool bulk, str
     return add_keyed(script, stage->str, error);
 }
 
+static bool needs_value(const struct tm_column *column)
+{
+    return (column->flags & (TM_NOT_NULL | TM_HAS_DEFAULT | TM_GENERATED)) == TM_NOT_NULL;
+}
+
+/* A load stores an altered value and then warns, which only a rollback makes good. On MySQL it also
+ * makes up, with no warning, a value for a column that needs one. A view may hide either trouble.
+ */
+static bool is_safe_to_load(const struct tm_write *write)
+{
+    size_t unfilled = 0;
+
+    for (size_t i = 0; i < write->table->columns->len; i++)
+        unfilled += needs_value(tm_table_column(write->table, i));
+    for (size_t i = 0; i < write->column_count; i++)
+        unfilled -= needs_value(write->columns[i]);
+    return unfilled == 0 && !write->table->no_rollback && !write->table->is_view;
+}
+
 enum tm_status tm_mysql_write(struct tm_conn *conn, const struct tm_write *write,
                               struct tm_error *error)
 {
@@ -245,8 +272,7 @@ enum tm_status tm_mysql_write(struct tm_conn *conn, const struct tm_write *write
     tm_mysql_script_init(&script, my, write);
     if (write->action != TM_INSERT)
         TM_TRY(write_keyed(&script, bulk, error));
-    /* A load stores an altered value and then warns, which only a rollback makes good. */
-    else if (bulk && my->can_load && !write->table->no_rollback)
+    else if (bulk && my->can_load && is_safe_to_load(write))
         TM_TRY(load(&script, NULL, error));
     else
         TM_TRY(insert_values(&script, NULL, error));
