@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* Catches the values that a column would alter, most of them with no warning from the server. */
 #include <float.h>
-#include <jansson.h>
 #include <math.h>
 
 #include "drivers/mysql/types.h"
-#include "lib/value/convert.h"
 #include "lib/value/decimal.h"
 
 static const char out_of_range[] = "is out of the column's range";
@@ -32,6 +30,15 @@ static const char *adapt_year(const struct tm_column *column, struct tm_value *v
     return value->integer > 0 && value->integer < 1901 ? out_of_range : NULL;
 }
 
+static const char *adapt_zero(const struct tm_column *column, struct tm_value *value,
+                              GString *scratch)
+{
+    (void)column, (void)scratch;
+    return value->real == 0 && signbit(value->real)
+               ? "is negative zero, whose sign the column would drop"
+               : NULL;
+}
+
 static double narrowed(const struct tm_column *column, double real)
 {
     return column->precision == FLT_MANT_DIG ? (float)real : real;
@@ -44,9 +51,10 @@ static const char *adapt_fixed_float(const struct tm_column *column, struct tm_v
     const double unit = pow(10, column->scale), whole = floor(value->real);
     const double kept = narrowed(column, whole + rint((value->real - whole) * unit) / unit);
 
-    (void)scratch;
     if (kept != value->real && narrowed(column, rint(value->real * unit) / unit) != value->real)
         return "has more digits after the point than the column keeps";
+    if (value->real == 0)
+        return adapt_zero(column, value, scratch);
     value->real = kept;
     return NULL;
 }
@@ -172,52 +180,8 @@ static void measure_labels(struct tm_column *column)
     column->flags |= TM_HOLDS_NUL;
 }
 
-/* MySQL keeps a number in a document as an integer of 64 bits, or else as a double. */
-static bool json_keeps_number(const char *text, size_t size, GString *scratch)
-{
-    struct tm_value number = tm_bytes(TM_TEXT, text, size);
-    g_autofree char *digits = size > DBL_DIG ? g_strndup(text, size) : NULL;
-
-    if (!digits && !memchr(text, 'e', size) && !memchr(text, 'E', size))
-        return true;
-    if (digits && (g_ascii_string_to_signed(digits, 10, INT64_MIN, INT64_MAX, NULL, NULL) ||
-                   g_ascii_string_to_unsigned(digits, 10, 0, UINT64_MAX, NULL, NULL)))
-        return true;
-    return !tm_convert(&number, TM_FLOAT, false, scratch);
-}
-
-static const char *adapt_json(const struct tm_column *column, struct tm_value *value,
-                              GString *scratch)
-{
-    const char *end = value->bytes + value->size;
-    json_error_t problem;
-    json_auto_t *document = json_loadb(value->bytes, value->size,
-                                       JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL |
-                                           JSON_REJECT_DUPLICATES,
-                                       &problem);
-
-    (void)column;
-    if (!document && json_error_code(&problem) != json_error_null_byte_in_key)
-        return json_error_code(&problem) == json_error_duplicate_key
-                   ? "has a key twice, and the column would keep only one"
-                   : "is not a JSON document that the column can hold";
-    for (const char *at = value->bytes; at < end; at++) {
-        const char *first = at;
-
-        if (*at == '"') {
-            for (at++; at < end && *at != '"'; at++)
-                at += *at == '\\';
-        } else if (*at == '-' || g_ascii_isdigit(*at)) {
-            while (at + 1 < end && (g_ascii_isalnum(at[1]) || strchr("+-.", at[1])))
-                at++;
-            if (!json_keeps_number(first, (size_t)(at + 1 - first), scratch))
-                return "has a number with more digits than MySQL's JSON keeps";
-        }
-    }
-    return NULL;
-}
-
-void tm_mysql_set_adapt(struct tm_column *column, const struct tm_mysql_declared *declared)
+void tm_mysql_set_adapt(const struct tm_mysql *my, struct tm_column *column,
+                        const struct tm_mysql_declared *declared)
 {
     const struct tm_mysql_charset *charset = tm_mysql_charset(column->detail);
 
@@ -230,7 +194,7 @@ void tm_mysql_set_adapt(struct tm_column *column, const struct tm_mysql_declared
         column->adapt = adapt_year;
         break;
     case TM_MYSQL_FLOAT:
-        column->adapt = declared->scale >= 0 ? adapt_fixed_float : NULL;
+        column->adapt = declared->scale >= 0 ? adapt_fixed_float : my->mariadb ? adapt_zero : NULL;
         break;
     case TM_MYSQL_TEMPORAL:
         column->adapt = column->kind != TM_TIME ? adapt_odd_date : NULL;
@@ -244,7 +208,7 @@ void tm_mysql_set_adapt(struct tm_column *column, const struct tm_mysql_declared
         column->adapt = declared->type->family == TM_MYSQL_SET ? adapt_set : adapt_enum;
         break;
     case TM_MYSQL_JSON:
-        column->adapt = adapt_json;
+        column->adapt = tm_mysql_adapt_json;
         break;
     default:
         if (!charset->is_utf8 || charset->repertoire != TM_MYSQL_ALL_UNICODE)

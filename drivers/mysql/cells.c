@@ -59,7 +59,7 @@ static unsigned take_number(const char **at, const char *end)
 
 static MYSQL_TIME parse_time(const char *at, const char *end, bool has_date)
 {
-    MYSQL_TIME time = {.neg = at < end && *at == '-'};
+    MYSQL_TIME time = {.neg = (tm_mysql_flag)(at < end && *at == '-')};
 
     at += time.neg;
     if (has_date) {
@@ -77,7 +77,7 @@ static MYSQL_TIME parse_time(const char *at, const char *end, bool has_date)
 
 void tm_mysql_slot_parse(struct tm_mysql_slot *slot, const char *text, unsigned long size)
 {
-    slot->is_null = !text;
+    slot->is_null = (tm_mysql_flag)!text;
     slot->bytes = text;
     slot->size = size;
     if (text && slot->form == MYSQL_TYPE_LONGLONG)

@@ -4,12 +4,15 @@
 
 #include "drivers/mysql/session.h"
 
+/* The libraries differ on their type for true and false. */
+typedef __typeof__(*(MYSQL_BIND){0}.is_null) tm_mysql_flag;
+
 /* One column's value in the current row, as the binary protocol delivers it. */
 struct tm_mysql_slot {
     enum enum_field_types form; /* LONGLONG, FLOAT, DOUBLE, TIME, DATETIME or STRING. */
     enum tm_kind kind;          /* Of the cell. */
     bool is_unsigned;
-    __typeof__(*(MYSQL_BIND){0}.is_null) is_null; /* The libraries differ on its type. */
+    tm_mysql_flag is_null;
     unsigned long size;
     const char *bytes;
     union {

@@ -52,6 +52,7 @@ static const struct {
     {{1021, 1114}, TM_FAILED, "free some space on the server's disk"},
     {{1059, 1103, 1166}, TM_FAILED, bad_name},
     {{1064}, TM_FAILED, "check the SQL in the job; here a name is quoted in backticks"},
+    {{1060}, TM_FAILED, "give each column a name of its own; MySQL ignores case in them"},
     {{1364}, TM_FAILED, "give that column a default, or a value in `columns`"},
     {{3750}, TM_FAILED, "give the job a `key`, or create the table yourself"},
     {{1260}, TM_FAILED, "raise group_concat_max_len on the server"},

@@ -104,7 +104,7 @@ static enum tm_status start_binary(struct tm_mysql *my, const struct tm_read *re
         struct tm_mysql_slot *slot = &reader->slots[i];
 
         reader->binds[i] = (MYSQL_BIND){.buffer_type = slot->form,
-                                        .is_unsigned = slot->is_unsigned,
+                                        .is_unsigned = (tm_mysql_flag)slot->is_unsigned,
                                         .is_null = &slot->is_null,
                                         .length = &slot->size};
         if (slot->form == MYSQL_TYPE_STRING)

@@ -216,7 +216,7 @@ void tm_mysql_set_type(const struct tm_mysql *my, struct tm_column *column, cons
     column->native = tm_mysql_collated(
         g_str_equal(bare, "geomcollection") ? "geometrycollection" : bare, collation);
     set_limits(my, column, &declared);
-    tm_mysql_set_adapt(column, &declared);
+    tm_mysql_set_adapt(my, column, &declared);
 }
 
 bool tm_mysql_has_gaps(const struct tm_column *column)

@@ -68,4 +68,9 @@ bool tm_mysql_labels_in_doubt(const struct tm_column *column);
 char *tm_mysql_collated(const char *type, const char *collation);
 
 /* Sets the column's `adapt`, if it needs one, and the length of an ENUM or SET. */
-void tm_mysql_set_adapt(struct tm_column *column, const struct tm_mysql_declared *declared);
+void tm_mysql_set_adapt(const struct tm_mysql *my, struct tm_column *column,
+                        const struct tm_mysql_declared *declared);
+
+/* The `adapt` of MySQL's JSON. */
+const char *tm_mysql_adapt_json(const struct tm_column *column, struct tm_value *value,
+                                GString *scratch);

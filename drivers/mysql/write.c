@@ -106,6 +106,37 @@ static enum tm_status load(struct tm_mysql_script *script, const char *stage,
     return status;
 }
 
+static bool key_is_indexed(const struct tm_write *write)
+{
+    for (size_t i = 0; i < write->key_count; i++)
+        if (write->columns[i]->flags & TM_INDEXED)
+            return true;
+    return false;
+}
+
+/* With no index, MariaDB would scan the table for each row to answer NOT EXISTS. */
+static void insert_by_hash_join(GString *out, const struct tm_write *write, const char *stage)
+{
+    struct tm_write insert = *write;
+    g_autoptr(GString) key = g_string_new(NULL);
+
+    insert.action = TM_INSERT;
+    g_string_append(out, "SET STATEMENT join_cache_level = 4, join_buffer_size = 8388608, "
+                         "join_buffer_space_limit = 8388608 FOR ");
+    tm_sql_insert_staged(out, &tm_mysql_dialect, &insert, stage, NULL);
+    tm_sql_relation(g_string_append(out, " LEFT JOIN "), &tm_mysql_dialect,
+                    &write->table->relation);
+    for (size_t i = 0; i < write->key_count; i++) {
+        g_autofree char *staged = g_strdup_printf("s.c%zu", i);
+
+        tm_sql_name(g_string_assign(key, "t."), &tm_mysql_dialect, write->columns[i]->name);
+        tm_mysql_dialect.same_key(g_string_append(out, i > 0 ? " AND " : " AS t ON "), key->str,
+                                  staged, write->columns[i]);
+    }
+    /* Plain IS NULL would also hold for the zero date. */
+    g_string_append_printf(out, " WHERE %s <=> NULL", key->str);
+}
+
 static enum tm_status add_keyed(struct tm_mysql_script *script, const char *stage,
                                 struct tm_error *error)
 {
@@ -120,7 +151,11 @@ static enum tm_status add_keyed(struct tm_mysql_script *script, const char *stag
         TM_TRY(add(script, sql, error));
     if (write->action != TM_UPSERT)
         return TM_OK;
-    tm_sql_insert_staged(g_string_truncate(sql, 0), &tm_mysql_dialect, write, stage, NULL);
+    g_string_truncate(sql, 0);
+    if (script->my->mariadb && !key_is_indexed(write))
+        insert_by_hash_join(sql, write, stage);
+    else
+        tm_sql_insert_staged(sql, &tm_mysql_dialect, write, stage, NULL);
     return add(script, sql, error);
 }
 
@@ -214,16 +249,6 @@ static enum tm_status create_stage(struct tm_mysql *my, const struct tm_write *w
     return status;
 }
 
-/* With no index on the target's key, only a subquery gets one from the server for the join. */
-static bool wants_stage(const struct tm_mysql *my, const struct tm_write *write)
-{
-    bool indexed = false;
-
-    for (size_t i = 0; i < write->key_count; i++)
-        indexed |= (write->columns[i]->flags & TM_INDEXED) != 0;
-    return indexed && !my->cannot_stage;
-}
-
 static enum tm_status write_keyed(struct tm_mysql_script *script, bool bulk, struct tm_error *error)
 {
     struct tm_mysql *my = script->my;
@@ -231,7 +256,8 @@ static enum tm_status write_keyed(struct tm_mysql_script *script, bool bulk, str
                                          (char *)"_tidemark_stage", NULL};
     g_autoptr(GString) stage = g_string_new(NULL);
 
-    if (!bulk || !wants_stage(my, script->write))
+    /* With no index on the target's key, the server makes one on a subquery, but not on a table. */
+    if (!bulk || my->cannot_stage || !key_is_indexed(script->write))
         return write_from_literals(script, error);
     tm_sql_relation(stage, &tm_mysql_dialect, &relation);
 

@@ -593,6 +593,47 @@ START_TEST(written_stamp_is_not_replaced_by_on_update)
 }
 END_TEST
 
+static int64_t rows_touched(struct tm_conn *conn, struct db *db)
+{
+    if (strstr(db_query(db, "SELECT VERSION()"), "MariaDB"))
+        return g_ascii_strtoll(
+            ask(conn, "SELECT SUM(variable_value) AS n FROM information_schema.session_status "
+                      "WHERE variable_name LIKE 'Handler_read%'"),
+            NULL, 10);
+    return g_ascii_strtoll(
+        ask(conn, "SELECT SUM(variable_value) AS n FROM performance_schema.session_status WHERE "
+                  "variable_name LIKE 'Handler_read%'"),
+        NULL, 10);
+}
+
+/* With an index, the cost follows the rows written. With none, it is a few scans, not one a row. */
+START_TEST(keyed_write_reads_little_of_the_table)
+{
+    static const char *const keys[] = {"INT", "VARCHAR(9) CHARACTER SET latin1",
+                                       "VARCHAR(9) COLLATE utf8mb4_bin"};
+    const int size = 50000, indexed = _i % 2;
+    struct db *db = db_new(MYSQL);
+    struct tm_conn *conn = drive_open(db, TM_TARGET);
+
+    db_exec(db,
+            "CREATE TABLE t (id %s %s, v VARCHAR(40)); INSERT INTO t SELECT g, 'old' FROM %s; "
+            "ANALYZE TABLE t",
+            keys[_i / 2], indexed ? "PRIMARY KEY" : "", db_series(db, size));
+
+    const struct tm_table *table = drive_describe(conn, RELATION("t"));
+
+    for (int count = 1; count <= 1000; count *= 10) {
+        const int64_t before = rows_touched(conn, db);
+        const char *rows =
+            many_rows(size - count + 2, size + 1, "a value that is long enough for bulk");
+
+        assert_ok(drive_apply(conn, TM_UPSERT, table, rows));
+        ck_assert_int_lt(rows_touched(conn, db) - before, indexed ? 2000 + 15 * count : 10 * size);
+        ck_assert(db_gives(db, "SELECT * FROM t WHERE v <> 'old' ORDER BY id", rows));
+    }
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("mysql");
@@ -621,5 +662,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, table_without_rollback_never_gets_an_altered_value, 0, 2);
     tcase_add_loop_test(tests, column_that_needs_a_value_gets_no_silent_default, 0, 2);
     tcase_add_loop_test(tests, written_stamp_is_not_replaced_by_on_update, 0, 2);
+    tcase_add_loop_test(tests, keyed_write_reads_little_of_the_table, 0, 6);
     return suite;
 }

@@ -270,10 +270,16 @@ static void check_as_key(struct db *db, struct tm_conn *target, const struct sam
             sample->type);
 
     const struct tm_table *from = drive_describe(target, RELATION("k"));
-    const struct tm_table *to = drive_describe(target, RELATION("t"));
 
     check_literals(target, from, sample);
-    for (int size = 1; size <= BULK; size += BULK - 1) {
+    for (int way = 0; way < 3; way++) {
+        const int size = way == 1 ? BULK : 1;
+
+        if (way == 2)
+            db_exec(db, "ALTER TABLE t DROP PRIMARY KEY");
+
+        const struct tm_table *to = drive_describe(target, RELATION("t"));
+
         db_exec(db,
                 "UPDATE s SET pad = REPEAT('p', %d) WHERE id = 0;"
                 "UPDATE k SET pad = REPEAT('p', %d) WHERE id = 0",
@@ -284,7 +290,7 @@ static void check_as_key(struct db *db, struct tm_conn *target, const struct sam
         deliver(target, TM_UPSERT, to, rows, sample->type);
         db_exec(db, "UPDATE t SET id = -1");
         deliver(target, TM_UPSERT, to, rows, sample->type);
-        assert_copied(db, sample, format("key of %d", size));
+        assert_copied(db, sample, format("key, way %d", way));
         deliver(target, TM_DELETE, to, rows, sample->type);
         ck_assert_msg(db_gives(db, "SELECT id FROM t", ""), "%s: rows are left", sample->type);
     }
@@ -468,6 +474,42 @@ START_TEST(binary_json_refuses_what_it_would_change)
 }
 END_TEST
 
+START_TEST(numbers_in_json_are_kept_bit_for_bit)
+{
+    struct db *db = db_new(MYSQL);
+    struct tm_conn *conn = drive_open(db, TM_TARGET);
+    const char *document =
+        "[0.9999999999999999, 95.63021989218673, -0.009681266186354431, 1.5e20, \"1e-99\"]";
+
+    db_exec(db, "CREATE TABLE t (id INT PRIMARY KEY, v JSON)");
+    assert_ok(drive_apply(conn, TM_INSERT, drive_describe(conn, RELATION("t")),
+                          format("1|%s", document)));
+    ck_assert_str_eq(db_query(db, "SELECT v FROM t"), document);
+}
+END_TEST
+
+START_TEST(negative_zero_keeps_its_sign_or_is_refused)
+{
+    struct db *db = db_new(MYSQL);
+    struct tm_conn *conn = drive_open(db, TM_TARGET);
+
+    db_exec(db, "CREATE TABLE t (v DOUBLE, pad BLOB)");
+    if (is_mariadb(db)) {
+        assert_refused(db, conn, "t", tm_real(-0.0));
+    } else {
+        TM_AUTO_BATCH batch = tm_batch_new();
+        const size_t row = tm_row_begin(&batch);
+
+        tm_cell_put(batch.bytes, tm_real(-0.0));
+        tm_cell_put(batch.bytes, (struct tm_value){.kind = TM_NULL});
+        tm_row_end(&batch, row);
+        deliver(conn, TM_INSERT, drive_describe(conn, RELATION("t")), tm_batch_rows(&batch),
+                "zero");
+        ck_assert_str_eq(db_query(db, "SELECT v FROM t"), "-0");
+    }
+}
+END_TEST
+
 START_TEST(byte_with_no_character_is_not_read_as_a_question_mark)
 {
     struct db *db = db_new(MYSQL);
@@ -538,11 +580,13 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, type_arrives_exactly_on_every_path, 0, G_N_ELEMENTS(samples));
     tcase_add_test(tests, server_settings_change_no_value);
     tcase_add_test(tests, doubles_are_written_bit_for_bit);
+    tcase_add_test(tests, numbers_in_json_are_kept_bit_for_bit);
     tcase_add_test(tests, byte_with_no_character_is_not_read_as_a_question_mark);
 
     tests = test_case(suite, "misfits");
     tcase_add_loop_test(tests, value_that_would_be_altered_is_refused, 0, G_N_ELEMENTS(misfits));
     tcase_add_test(tests, binary_json_refuses_what_it_would_change);
+    tcase_add_test(tests, negative_zero_keeps_its_sign_or_is_refused);
 
     tests = test_case(suite, "created");
     tcase_add_loop_test(tests, wide_table_is_created_within_the_row_limits, 0, 5);
