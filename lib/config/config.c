@@ -298,7 +298,7 @@ static void describe_urls(config_setting_t *root, const struct tm_shorthand *url
     for (size_t i = 0; urls->tables && urls->tables[i]; i++)
         set_text(tables, NULL, urls->tables[i]);
     if (config_setting_length(tables) == 0)
-        set_text(tables, NULL, "*");
+        set_text(tables, NULL, "*.*");
     set_text(job, "name", "sync");
     set_text(job, "source", "source");
     set_text(job, "interval", urls->interval);
@@ -325,6 +325,11 @@ struct tm_config *tm_config_from_urls(const struct tm_shorthand *urls,
             g_strconcat(tm_config_connection(builder.config, "source")->identity, "\n",
                         tm_config_connection(builder.config, "target")->identity, NULL);
 
+        const struct tm_job *job = builder.config->jobs->pdata[0];
+        struct tm_target *target = job->targets->pdata[0];
+
+        target->keep_schemas =
+            target->connection->driver == tm_config_connection(builder.config, "source")->driver;
         tm_hash_text(name, pair);
         builder.config->state_dir =
             g_strdup_printf("%s/tidemark/%.16s", g_get_user_state_dir(), name);

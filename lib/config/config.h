@@ -79,6 +79,7 @@ struct tm_target {
     enum tm_on_unfit on_unfit;
     int64_t max_rejects;
     bool create;
+    bool keep_schemas; /* Tables outside the source's default schema go to one of the same name. */
     const struct tm_connection *connection;
 };
 

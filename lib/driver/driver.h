@@ -35,6 +35,7 @@ struct tm_work {
     char owner[24];   /* Its session; at most one entry has it. Empty for a prepared transaction. */
     char id[40];      /* Constant while it runs, and different for the session's next. */
     int64_t began_us; /* No time stamp that it makes is earlier (as TM_INSTANT); 0 if unknown. */
+    bool conclusive; /* Its session's next work, if it has no began_us, started after this ended. */
 };
 
 struct tm_listing {
@@ -98,6 +99,7 @@ struct tm_driver {
     const char *name;
     const char *const *schemes; /* Without the colon; ends with NULL. */
     unsigned max_writers;       /* Transactions that can write to one database at once; 0: many. */
+    bool names_files;           /* What follows the scheme is a path. */
     bool late_key;              /* Adding a new table's key after its first load is faster. */
 
     /* Checks the URL without connecting. Gives a new string that names the database, the same

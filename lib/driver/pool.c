@@ -4,6 +4,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/lock.h"
+#include "lib/sql/sql.h"
 
 /* For this long, those who want a database that could not be reached get the same answer. */
 #define FAILURE_STANDS_US (500 * TM_MILLISECOND)
@@ -19,6 +20,7 @@ struct tm_pool *tm_pool_new(struct tm_config *config, const struct tm_connection
     pool->listing.work = g_array_new(FALSE, TRUE, sizeof(struct tm_work));
     pool->first_seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     pthread_mutex_init(&pool->mutex, NULL);
+    pthread_mutex_init(&pool->ddl_mutex, NULL);
     pthread_mutex_init(&pool->listing_mutex, NULL);
     return pool;
 }
@@ -40,6 +42,7 @@ static void clear_pool(void *box)
     g_array_unref(pool->listing.work);
     g_hash_table_unref(pool->first_seen);
     pthread_mutex_destroy(&pool->mutex);
+    pthread_mutex_destroy(&pool->ddl_mutex);
     pthread_mutex_destroy(&pool->listing_mutex);
     tm_config_unref(pool->config);
 }
@@ -168,7 +171,7 @@ void tm_pool_give(struct tm_link **link)
         close_link(given);
 }
 
-void tm_pool_patrol(struct tm_pool *pool)
+bool tm_pool_patrol(struct tm_pool *pool)
 {
     const int64_t now_us = g_get_monotonic_time();
     TM_LOCKED(&pool->mutex);
@@ -183,6 +186,7 @@ void tm_pool_patrol(struct tm_pool *pool)
             link->conn->driver->interrupt(link->conn);
         }
     }
+    return pool->reserved > 0;
 }
 
 void tm_link_enter(struct tm_link *link, int64_t limit_us)
@@ -204,6 +208,13 @@ enum tm_status tm_link_leave(struct tm_link *link, enum tm_status status, struct
     return tm_hint(
         error,
         "look for a lock that is held or an index that is missing, or raise statement_timeout");
+}
+
+enum tm_status tm_link_read_all(struct tm_link *link, const struct tm_read *read,
+                                struct tm_batch *rows, struct tm_error *error)
+{
+    tm_link_enter(link, link->pool->connection->statement_timeout_us);
+    return tm_link_leave(link, tm_sql_read_all(link->conn, read, rows, error), error);
 }
 
 void tm_link_pace(struct tm_link *link, size_t rows)

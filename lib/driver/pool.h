@@ -40,6 +40,8 @@ struct tm_pool {
     struct tm_error failure;
     int64_t next_read_us;
 
+    pthread_mutex_t ddl_mutex;
+
     pthread_mutex_t listing_mutex;
     struct tm_listing listing;
     int64_t listed_us;      /* When the listing was asked for. */
@@ -63,8 +65,13 @@ enum tm_status tm_pool_take(struct tm_pool *pool, enum tm_role role,
 /* Gives *link back, if it is not NULL, and clears it. */
 void tm_pool_give(struct tm_link **link);
 
-/* Breaks the links whose call is overdue or whose work was aborted. */
-void tm_pool_patrol(struct tm_pool *pool);
+/* Breaks the links whose call is overdue or whose work was aborted. Tells whether any place is
+ * reserved. */
+bool tm_pool_patrol(struct tm_pool *pool);
+
+/* Runs a read to its end, under the statement timeout. */
+enum tm_status tm_link_read_all(struct tm_link *link, const struct tm_read *read,
+                                struct tm_batch *rows, struct tm_error *error);
 
 /* Sleeps for as long as max_rows_per_second asks after these rows. */
 void tm_link_pace(struct tm_link *link, size_t rows);

@@ -14,6 +14,7 @@ struct tm_dialect {
     bool backslash_escapes;    /* In users' string literals; "#" then starts a comment too. */
     bool joined_writes;        /* UPDATE t JOIN s SET, rather than UPDATE t SET FROM s. */
     const char *table_options; /* Ends CREATE TABLE; may be NULL. */
+    const char *check_at_once; /* Stops deferring constraints in this transaction; may be NULL. */
 
     /* Appends a value that is not NULL, for comparison with `column` (by its index and collation),
      * whatever the session's settings. With no column, the value is TM_INT or TM_TEXT. */

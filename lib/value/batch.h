@@ -88,6 +88,17 @@ static inline const char *tm_rows_next(struct tm_rows *rows)
     return cells;
 }
 
+/* Takes at most this many of the first rows off `rows`. */
+static inline struct tm_rows tm_rows_take(struct tm_rows *rows, size_t most)
+{
+    struct tm_rows taken = {.at = rows->at, .count = MIN(most, rows->count)};
+
+    for (size_t i = 0; i < taken.count; i++)
+        tm_rows_next(rows);
+    taken.end = rows->at;
+    return taken;
+}
+
 static inline void tm_cell_put(GString *out, struct tm_value value)
 {
     const bool has_bytes = tm_kind_has_bytes(value.kind);
