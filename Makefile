@@ -23,7 +23,7 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all 
 INCLUDES = $(eval INCLUDES := $(patsubst -I%,-isystem %,\
     $(shell pkg-config --cflags $(PACKAGES))))$(INCLUDES)
 LIBS = $(eval LIBS := $(shell pkg-config --libs $(PACKAGES)) -lev -lm)$(LIBS)
-LANGUAGE = -std=c17 -D_GNU_SOURCE -I. $(INCLUDES) -DTM_VERSION='"$(VERSION)"' \
+LANGUAGE = -std=c17 -D_GNU_SOURCE -I. -I$(BUILD) $(INCLUDES) -DTM_VERSION='"$(VERSION)"' \
     -D'TM_DRIVERS=$(foreach d,$(DRIVERS),DRIVER($d))'
 LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -pthread -Wl,--as-needed
 
@@ -41,6 +41,11 @@ $(BUILD)/%.o: %.c | $(AFTER_DEPS)
 	@echo "CC $<"
 	@$(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(WARNINGS) $(SANITIZERS) -pthread -MMD -MP -c $< -o $@
 
+$(BUILD)/page.inc: daemon/page.html
+	@mkdir -p $(@D)
+	@od -An -v -tx1 $< | sed "s/ \(..\)/'\\\\x\1',/g" >$@
+
+$(BUILD)/daemon/web.o $(BUILD)/tidy/daemon/web.c.ok: $(BUILD)/page.inc
 $(BUILD)/drivers/registry.o: $(wildcard drivers/*/driver.mk)
 
 $(BUILD)/libtidemark.a: $(call objects,$(LIB_SOURCES))
