@@ -74,6 +74,7 @@ const struct tm_dialect pg_dialect = {
     .max_name_bytes = 63,
     .has_schemas = true,
     .row_values = true,
+    .check_at_once = "SET CONSTRAINTS ALL IMMEDIATE",
     .literal = literal,
     .read_as = read_as,
     .unstage = unstage,
