@@ -85,7 +85,7 @@ static bool shorten_key(const struct tm_ddl *ddl)
         const struct size size = size_of(tm_table_column(ddl->table, index), true);
 
         bytes += size.length > 0 ? size.length * size.unit : size.row;
-        if (size.length > 1 && size.row > most.row && may_change(ddl, index)) {
+        if (size.length > 1 && size.row > most.row) {
             longest = tm_table_column(ddl->table, index);
             most = size;
         }

@@ -92,12 +92,15 @@ static void read_as(GString *out, const char *expression, const struct tm_column
         g_string_append(out, expression);
 }
 
-/* A stage has its keys in the target's collations. */
+/* A stage has its keys in the target's collations, but a literal may be in utf8mb4. */
 static void same_key(GString *out, const char *a, const char *b, const struct tm_column *column)
 {
     g_string_append_printf(out, "%s = %s", a, b);
     if (column->detail)
-        g_string_append_printf(out, " AND CAST(%s AS BINARY) = CAST(%s AS BINARY)", a, b);
+        g_string_append_printf(out,
+                               " AND CAST(CONVERT(%s USING utf8mb4) AS BINARY) = CAST(CONVERT(%s "
+                               "USING utf8mb4) AS BINARY)",
+                               a, b);
 }
 
 const struct tm_dialect tm_mysql_dialect = {

@@ -148,6 +148,7 @@ static void add_transaction(struct tm_listing *listing, MYSQL_ROW row, int64_t o
 
     g_snprintf(work->id, sizeof work->id, "%c%s", has_written ? 'w' : 'r',
                row[has_written ? TRX_ID : TRX_STARTED]);
+    work->conclusive = has_written;
     if (has_written || own_start_s == 0)
         work->began_us = 0;
     else if (work->began_us == 0 || began_us < work->began_us)

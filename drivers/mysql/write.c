@@ -114,15 +114,19 @@ static bool key_is_indexed(const struct tm_write *write)
     return false;
 }
 
-/* With no index, MariaDB would scan the table for each row to answer NOT EXISTS. */
-static void insert_by_hash_join(GString *out, const struct tm_write *write, const char *stage)
+/* By an outer join. MariaDB caches the answers of NOT EXISTS under the key's collation, and so
+ * would take "Bob" to be there once it had found "bob". It also joins by hashing only when told to.
+ */
+static void insert_absent(const struct tm_mysql *my, GString *out, const struct tm_write *write,
+                          const char *stage)
 {
     struct tm_write insert = *write;
     g_autoptr(GString) key = g_string_new(NULL);
 
     insert.action = TM_INSERT;
-    g_string_append(out, "SET STATEMENT join_cache_level = 4, join_buffer_size = 8388608, "
-                         "join_buffer_space_limit = 8388608 FOR ");
+    if (my->mariadb && !key_is_indexed(write))
+        g_string_append(out, "SET STATEMENT join_cache_level = 4, join_buffer_size = 8388608, "
+                             "join_buffer_space_limit = 8388608 FOR ");
     tm_sql_insert_staged(out, &tm_mysql_dialect, &insert, stage, NULL);
     tm_sql_relation(g_string_append(out, " LEFT JOIN "), &tm_mysql_dialect,
                     &write->table->relation);
@@ -151,11 +155,7 @@ static enum tm_status add_keyed(struct tm_mysql_script *script, const char *stag
         TM_TRY(add(script, sql, error));
     if (write->action != TM_UPSERT)
         return TM_OK;
-    g_string_truncate(sql, 0);
-    if (script->my->mariadb && !key_is_indexed(write))
-        insert_by_hash_join(sql, write, stage);
-    else
-        tm_sql_insert_staged(sql, &tm_mysql_dialect, write, stage, NULL);
+    insert_absent(script->my, g_string_truncate(sql, 0), write, stage);
     return add(script, sql, error);
 }
 
@@ -196,7 +196,7 @@ static size_t statement_overhead(const struct tm_write *write)
     size_t size = 1024;
 
     for (size_t i = 0; i < write->column_count; i++)
-        size += (2 * strlen(write->columns[i]->name) + 32) * (i < write->key_count ? 4 : 1);
+        size += (2 * strlen(write->columns[i]->name) + 32) * (i < write->key_count ? 6 : 1);
     return size;
 }
 

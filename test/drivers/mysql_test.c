@@ -371,7 +371,7 @@ START_TEST(lock_waiter_stays_listed_from_statement_to_transaction)
 
     const struct tm_work *written = work_of(conn, owner);
 
-    ck_assert_ptr_nonnull(written);
+    ck_assert(written && written->conclusive && !waiting->conclusive);
     ck_assert_str_eq(work_of(conn, owner)->id, written->id);
     assert_ok(DRIVE(writer.conn, commit));
     ck_assert_ptr_null(work_of(conn, owner));
@@ -593,6 +593,22 @@ START_TEST(written_stamp_is_not_replaced_by_on_update)
 }
 END_TEST
 
+START_TEST(look_alike_keys_in_one_write_each_find_their_own_row)
+{
+    struct db *db = db_new(MYSQL);
+    struct tm_conn *conn = drive_open(db, TM_TARGET);
+    const char *pad = test_own(g_strnfill(_i % 2 ? 40000 : 1, 'p'), g_free);
+
+    db_exec(db,
+            "CREATE TABLE t (k VARCHAR(9) COLLATE utf8mb4_general_ci, v INT, pad TEXT %s);"
+            "INSERT INTO t (k) VALUES ('bob'), ('bób')",
+            _i / 2 ? ", KEY (k)" : "");
+    assert_ok(drive_apply(conn, TM_UPSERT, drive_describe(conn, RELATION("t")),
+                          format("bob|1|%s\nBob|2|\nbób|3|\nbob |4|", pad)));
+    ck_assert_str_eq(db_query(db, "SELECT k, v FROM t ORDER BY v"), "bob|1\nBob|2\nbób|3\nbob |4");
+}
+END_TEST
+
 static int64_t rows_touched(struct tm_conn *conn, struct db *db)
 {
     if (strstr(db_query(db, "SELECT VERSION()"), "MariaDB"))
@@ -663,5 +679,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, column_that_needs_a_value_gets_no_silent_default, 0, 2);
     tcase_add_loop_test(tests, written_stamp_is_not_replaced_by_on_update, 0, 2);
     tcase_add_loop_test(tests, keyed_write_reads_little_of_the_table, 0, 6);
+    tcase_add_loop_test(tests, look_alike_keys_in_one_write_each_find_their_own_row, 0, 4);
     return suite;
 }
