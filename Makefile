@@ -10,7 +10,7 @@ MAKEFLAGS += --no-builtin-rules $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 PACKAGES := glib-2.0 jansson lmdb libconfig libxxhash libsystemd libmicrohttpd
 DEBIAN_PACKAGES := build-essential pkg-config libglib2.0-dev libjansson-dev liblmdb-dev \
     libconfig-dev libxxhash-dev libsystemd-dev libmicrohttpd-dev libev-dev tzdata
-DEBIAN_TEST_PACKAGES := check mandoc
+DEBIAN_TEST_PACKAGES := check mandoc curl prometheus chromium
 
 # Each driver adds to the three lists above and names itself in DRIVERS.
 include $(wildcard drivers/*/driver.mk)

@@ -15,6 +15,7 @@ struct tm_pool *tm_pool_new(struct tm_config *config, const struct tm_connection
 
     pool->config = tm_config_ref(config);
     pool->connection = connection;
+    pool->lanes = MIN(g_get_num_processors(), TM_LANES);
     pool->idle = g_ptr_array_new();
     pool->busy = g_ptr_array_new();
     pool->listing.work = g_array_new(FALSE, TRUE, sizeof(struct tm_work));

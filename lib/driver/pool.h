@@ -30,6 +30,7 @@ struct tm_link {
 struct tm_pool {
     struct tm_config *config;
     const struct tm_connection *connection;
+    unsigned lanes; /* How many connections one load may use on this machine. */
     /* What the streams that scan or sweep this source take for one round. */
     _Atomic int64_t scan_cost_us, sweep_cost_us, sweep_bytes;
 

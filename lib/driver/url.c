@@ -77,7 +77,7 @@ void tm_url_clear(struct tm_url *url)
 char *tm_url_without_password(const char *text)
 {
     g_autoptr(GRegex) secrets = g_regex_new(
-        "^\\w+://[^:/@]*\\K:.*(?=@)|[?&](ssl)?password=[^&]*$|(?<=[?&])(ssl)?password=[^&]*&",
+        "^\\w+://[^:/@]*\\K:[^/]*(?=@)|[?&](ssl)?password=[^&]*$|(?<=[?&])(ssl)?password=[^&]*&",
         G_REGEX_CASELESS | G_REGEX_DOTALL | G_REGEX_RAW, 0, NULL);
 
     return g_regex_replace_literal(secrets, text, -1, 0, "", 0, NULL);

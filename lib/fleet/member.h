@@ -62,7 +62,9 @@ struct tm_fleet {
     pthread_cond_t work, changed, closing;
     _Atomic enum tm_ending ending;
     bool closed;
-    bool given_up; /* Some member just was, which may free those that wait for it. */
+    bool saturated; /* Nothing in the queue could start, so a further worker would be woken in vain.
+                     */
+    bool given_up;  /* Some member just was, which may free those that wait for it. */
     struct tm_config *config;
     GHashTable *pools;    /* By connection name. */
     GPtrArray *all_pools; /* Also those of earlier configurations, while they are in use. */

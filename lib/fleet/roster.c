@@ -142,8 +142,10 @@ static void add_job(struct search *search)
 
 static char *place_of(const struct tm_pool *pool, const struct tm_relation *table)
 {
-    return g_strjoin("\x1f", pool->connection->identity, table->schema ? table->schema : "",
-                     table->name, NULL);
+    g_autofree char *name = tm_name_styled(table->name, TM_NAMES_LOWER);
+
+    return g_strjoin("\x1f", pool->connection->identity, table->schema ? table->schema : "", name,
+                     NULL);
 }
 
 static bool same_source(const struct tm_spec *a, const struct tm_spec *b)
@@ -173,8 +175,10 @@ static void settle_rivalry(const struct tm_fleet *fleet, struct candidate *a, st
 {
     if (a->dropped || b->dropped)
         return;
-    if (same_source(a->spec, b->spec) &&
-        (a->by_pattern != b->by_pattern || a->spec->target == b->spec->target)) {
+    if (!g_str_equal(a->spec->to.name, b->spec->to.name) && !same_source(a->spec, b->spec)) {
+        a->spec->has_twin = b->spec->has_twin = !a->spec->tag || !b->spec->tag;
+    } else if (same_source(a->spec, b->spec) &&
+               (a->by_pattern != b->by_pattern || a->spec->target == b->spec->target)) {
         (a->by_pattern && !b->by_pattern ? a : b)->dropped = true;
     } else if (!a->spec->tag || !b->spec->tag || g_str_equal(a->spec->tag, b->spec->tag)) {
         refuse(fleet, a, b);
@@ -213,8 +217,9 @@ static void resolve(const struct tm_fleet *fleet, const GPtrArray *candidates)
             candidate->by_pattern ? g_hash_table_lookup(writers, place) : NULL;
         const struct candidate *writer = others ? others->pdata[0] : NULL;
 
-        candidate->dropped |=
-            writer && writer != candidate && writer->spec->job == candidate->spec->job;
+        candidate->dropped |= writer && writer != candidate &&
+                              writer->spec->job == candidate->spec->job &&
+                              g_str_equal(writer->spec->to.name, candidate->spec->from.name);
     }
 }
 

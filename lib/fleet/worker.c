@@ -19,6 +19,7 @@ void tm_worker_consider(struct tm_fleet *fleet, struct tm_member *member)
 
     if (due_us <= now_us) {
         member->queued = true;
+        fleet->saturated = false;
         member->due_us =
             MAX(MAX(member->wanted_us, member->retry_us),
                 member->next_poll_us <= now_us ? member->next_poll_us : member->due_us);
@@ -220,6 +221,7 @@ static void run_member(struct tm_fleet *fleet, struct tm_member *member)
         tm_counts_add(&counts, &outcome.counts);
     }
     pthread_mutex_lock(&fleet->mutex);
+    fleet->saturated &= status == TM_OK && counts.read == 0;
     tm_counts_add(&member->run_counts, &counts);
     tm_counts_add(&member->counts, &counts);
     if (status == TM_OK)
@@ -298,6 +300,7 @@ void *tm_worker_main(void *argument)
         struct tm_member *member = finder ? NULL : take_member(fleet);
 
         if (!finder && !member) {
+            fleet->saturated = fleet->running > 0;
             if (fleet->mode == TM_FLEET_ONCE && fleet->running == 0)
                 fleet->wake(fleet->context);
             if (!fleet->given_up)
@@ -306,7 +309,7 @@ void *tm_worker_main(void *argument)
             continue;
         }
         fleet->running++;
-        if (fleet->ready.length > 0 || finder)
+        if ((fleet->ready.length > 0 && !fleet->saturated) || finder)
             pthread_cond_signal(&fleet->work);
         if (finder) {
             tm_finder_run(fleet, finder);

@@ -278,7 +278,7 @@ static void add_lane(struct tm_delivery *delivery)
     struct tm_run *run = delivery->run;
     struct tm_error ignored;
 
-    if (delivery->lane_count >= MIN(TM_LANES, g_get_num_processors()) ||
+    if (delivery->lane_count >= run->spec->target_pool->lanes ||
         !tm_pool_reserve(run->spec->target_pool, TM_TARGET, 1))
         return;
     if (tm_pool_take(run->spec->target_pool, TM_TARGET, &run->stream->ending,

@@ -21,16 +21,18 @@ static bool is_listed(const struct tm_listing *listing, const struct tm_work *wo
 
 /* New in the listing is not always newly begun: a transaction may have been prepared, or may keep
  * the time stamp of the statement or transaction that came before it in its session. */
-static struct tm_open_work place(const struct tm_horizon *old, const struct tm_work *work,
-                                 const struct tm_mark *lowest_ended)
+static struct tm_open_work place(const struct tm_horizon *old, const struct tm_work *work)
 {
-    struct tm_open_work placed = {*work, work->owner[0] ? old->base : *lowest_ended, 0};
+    struct tm_open_work placed = {*work, old->base, 0};
 
     for (unsigned i = 0; i < old->open->len; i++) {
         const struct tm_open_work *earlier = &g_array_index(old->open, struct tm_open_work, i);
 
         if (is_same(&earlier->work, work))
             return (struct tm_open_work){*work, earlier->floor, earlier->inherited};
+        /* A prepared one may be any session's, even one that this listing still shows. */
+        if (!work->owner[0] && earlier->work.owner[0])
+            tm_mark_lower(&placed.floor, &earlier->floor);
         if (!work->owner[0] || !g_str_equal(earlier->work.owner, work->owner))
             continue;
         if (work->began_us ? work->began_us <= old->listed_us
@@ -57,7 +59,7 @@ struct tm_mark tm_horizon_step(const struct tm_horizon *old, const struct tm_lis
     g_array_set_size(next->open, listing->work->len);
     for (unsigned i = 0; i < listing->work->len; i++)
         g_array_index(next->open, struct tm_open_work, i) =
-            place(old, &g_array_index(listing->work, struct tm_work, i), &from);
+            place(old, &g_array_index(listing->work, struct tm_work, i));
     tm_mark_raise(&next->base, seen);
     next->listed_us = listing->now_us;
     return from;

@@ -4,6 +4,7 @@
 
 #include "lib/sync/rejects.h"
 #include "lib/value/datetime.h"
+#include "lib/value/decimal.h"
 
 struct tm_parcel *tm_parcel_new(void)
 {
@@ -132,6 +133,50 @@ void tm_mapper_clear(struct tm_mapper *mapper)
     tm_fitter_clear(&mapper->fitter);
 }
 
+/* Keys that the source keeps apart must not become one, so text that is converted, or that stands
+ * among numbers, passes in only one spelling. */
+static const char *check_spelling(struct tm_mapper *mapper, const struct tm_output *output,
+                                  struct tm_value text, struct tm_value fitted)
+{
+    g_autoptr(GString) plain = g_string_new(NULL);
+
+    if (fitted.kind == TM_TEXT) {
+        const bool like_another = (text.size > 1 && memcmp(text.bytes, "\\x", 2) == 0) ||
+                                  tm_decimal_parse(plain, text.bytes, text.size);
+
+        return like_another ? "is text that could be taken for a key of another type; declare the "
+                              "column's type"
+                            : NULL;
+    }
+
+    g_autoptr(GString) cell = g_string_new(NULL);
+
+    tm_fit_canonical(&mapper->fitter, cell, output->column, fitted);
+    fitted = tm_cell_next(&(const char *){cell->str});
+    fitted.kind = fitted.kind == TM_INSTANT ? TM_TIMESTAMP
+                  : fitted.kind == TM_BOOL  ? TM_INT
+                                            : fitted.kind;
+    tm_value_format(plain, &fitted);
+    if (tm_span_compare(tm_span_of(plain), (struct tm_span){text.bytes, text.size}) == 0)
+        return NULL;
+    return "is one of several spellings of a key, which the column would merge; make that column "
+           "text";
+}
+
+static const char *check_key(struct tm_mapper *mapper, const struct tm_output *output,
+                             const struct tm_value *inputs, struct tm_value fitted)
+{
+    const struct tm_value given = tm_mapper_source(mapper, output, inputs);
+
+    if (fitted.kind == TM_NULL)
+        return "is NULL, which a key cannot be";
+    if (given.kind != TM_TEXT || !mapper->plan->unique || (output->column->flags & TM_LOOSE) ||
+        fitted.kind == TM_BYTES || fitted.kind == TM_UUID ||
+        (fitted.kind == TM_TEXT && output->like->kind == TM_TEXT))
+        return NULL;
+    return check_spelling(mapper, output, given, fitted);
+}
+
 static inline const char *map_value(struct tm_mapper *mapper, size_t column,
                                     const struct tm_value *inputs, struct tm_value *value)
 {
@@ -146,7 +191,7 @@ static inline const char *map_value(struct tm_mapper *mapper, size_t column,
     const char *why = tm_fit(&mapper->fitter, output->column, value);
 
     if (output->is_key)
-        return value->kind == TM_NULL ? "is NULL, which a key cannot be" : why;
+        return why && value->kind != TM_NULL ? why : check_key(mapper, output, inputs, *value);
     if (!why || mapper->on_unfit != TM_UNFIT_NULL || (output->column->flags & TM_NOT_NULL))
         return why;
     *value = (struct tm_value){0};

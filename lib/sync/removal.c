@@ -121,12 +121,16 @@ static void decide(struct tm_mapper *mapper, enum tm_deletes deletes, const char
     TM_AUTO_BATCH key = tm_batch_new();
     struct tm_refusal refusal;
 
+    bool null = false;
+
     for (size_t i = 0; i < plan->key_inputs->len; i++)
-        inputs[g_array_index(plan->key_inputs, size_t, i)] = tm_cell_next(&cells);
+        null |= (inputs[g_array_index(plan->key_inputs, size_t, i)] = tm_cell_next(&cells)).kind ==
+                TM_NULL;
     item->was = (uint8_t)item->entry.flags;
     item->fate = TM_NOTE;
     item->edit = TM_EDIT_PUT;
-    if (deletes == TM_DELETES_KEEP) {
+    /* A row with NULL in its key can be superseded only by leaving. */
+    if (deletes == TM_DELETES_KEEP && !null) {
         item->entry.flags |= TM_GONE;
         return;
     }

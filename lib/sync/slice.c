@@ -20,7 +20,7 @@ struct slicing {
 static size_t next_limit(const struct tm_link *link, const struct tm_batch *batch)
 {
     const int64_t rate = link->pool->connection->max_rows_per_second;
-    const size_t most = BATCH_BYTES / CLAMP(g_get_num_processors(), 2, TM_LANES);
+    const size_t most = BATCH_BYTES / MAX(link->pool->lanes, 2);
     const size_t rows =
         rate > 0 && link->role == TM_SOURCE ? (size_t)MIN(rate / 4 + 1, BATCH_ROWS) : BATCH_ROWS;
 

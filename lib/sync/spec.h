@@ -15,6 +15,7 @@ struct tm_spec {
     char *table;             /* `from`, for people. */
     char *name;              /* job/table@connection */
     const char *tag;         /* What goes into source_column; NULL without one. */
+    bool has_twin;           /* Another stream's target differs from `to` only in case. */
     char id[33];     /* Of the pair of tables, whatever the job and connections are called. */
     char *signature; /* Differs whenever any setting does. */
 };

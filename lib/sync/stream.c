@@ -32,6 +32,7 @@ struct tm_stream *tm_stream_shadow(const struct tm_stream *stream)
                       "");
     struct tm_position *position = &shadow->position;
 
+    shadow->spec->has_twin = spec->has_twin;
     shadow->has_position = true;
     position->created = real->created;
     position->start = real->start;

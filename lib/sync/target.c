@@ -42,7 +42,15 @@ static enum tm_status find_table(struct tm_run *run, struct tm_error *error)
     g_autoptr(GArray) tables = tm_listed_array_new();
 
     TM_TRY(describe(run, &wanted->relation, error));
-    if (run->stream->plan->target || run->position->created)
+    const struct tm_table *found = run->stream->plan->target;
+
+    if (found && run->spec->has_twin && !g_str_equal(found->relation.name, wanted->relation.name)) {
+        tm_fail(error, TM_FAILED,
+                "the target takes %s and %s, which another stream writes, for one table",
+                wanted->relation.name, found->relation.name);
+        return tm_hint(error, "give one of them a job of its own, with another table name");
+    }
+    if (found || run->position->created || run->spec->has_twin)
         return TM_OK;
     if (TM_CALL(run->target, list_tables, tables, error) != TM_OK)
         return tm_context(error, "cannot list the tables of %s",
@@ -155,15 +163,22 @@ static struct tm_table *define(const struct tm_run *run)
     struct tm_conn *conn = run->target->conn;
     struct tm_table *table = plan->target ? tm_table_new(&plan->target->relation) : new_table(run);
     const size_t key_count = count_keys(plan);
+    static const struct tm_column spelt_like = {.engine = "", .kind = TM_TEXT, .max_chars = 64};
 
     for (size_t i = 0; i < plan->outputs->len; i++) {
         const struct tm_output *output = tm_plan_output(plan, i);
         struct tm_column *column =
             tm_table_add(table, output->column ? output->column->name : output->name);
+        /* Where times are text, two spellings of one time are two keys, and only text keeps them
+         * so. */
+        const bool spelt = output->is_key && (output->like->flags & TM_LOOSE) &&
+                           tm_kind_has_nanos(output->like->kind) &&
+                           output->like->engine != conn->driver->name;
 
-        column->native = output->type ? g_strdup(output->type)
-                                      : conn->driver->choose_type(conn, output->like,
-                                                                  output->is_key ? key_count : 0);
+        column->native = output->type
+                             ? g_strdup(output->type)
+                             : conn->driver->choose_type(conn, spelt ? &spelt_like : output->like,
+                                                         output->is_key ? key_count : 0);
         column->flags = output->is_key ? TM_NOT_NULL : 0;
         if (output->is_key && output->origin == TM_FROM_CONSTANT)
             g_array_append_val(table->key, i);
