@@ -3,6 +3,7 @@
 #include "lib/config/config.h"
 
 #include "lib/base/clock.h"
+#include "lib/base/shared.h"
 #include "lib/base/text.h"
 #include "lib/config/keys.h"
 #include "lib/config/rules.h"
@@ -65,12 +66,12 @@ static void clear_config(void *box)
 
 struct tm_config *tm_config_ref(struct tm_config *config)
 {
-    return g_atomic_rc_box_acquire(config);
+    return tm_shared_ref(config);
 }
 
 void tm_config_unref(struct tm_config *config)
 {
-    g_atomic_rc_box_release_full(config, clear_config);
+    tm_shared_unref(config, clear_config);
 }
 
 const struct tm_connection *tm_config_connection(const struct tm_config *config, const char *name)
@@ -208,7 +209,7 @@ static enum tm_status read_connections(const struct builder *builder, const conf
 
 static void start(struct builder *builder, const char *folder)
 {
-    *builder = (struct builder){.config = g_atomic_rc_box_new0(struct tm_config)};
+    *builder = (struct builder){.config = tm_shared_new(sizeof(struct tm_config))};
     tm_document_init(&builder->document, folder);
     builder->config->connections = g_ptr_array_new_with_free_func(free_connection);
     builder->config->jobs = g_ptr_array_new_with_free_func(free_job);

@@ -4,6 +4,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/lock.h"
+#include "lib/base/shared.h"
 #include "lib/sql/sql.h"
 
 /* For this long, those who want a database that could not be reached get the same answer. */
@@ -11,7 +12,7 @@
 
 struct tm_pool *tm_pool_new(struct tm_config *config, const struct tm_connection *connection)
 {
-    struct tm_pool *pool = g_atomic_rc_box_new0(struct tm_pool);
+    struct tm_pool *pool = tm_shared_new(sizeof(struct tm_pool));
 
     pool->config = tm_config_ref(config);
     pool->connection = connection;
@@ -50,12 +51,12 @@ static void clear_pool(void *box)
 
 struct tm_pool *tm_pool_ref(struct tm_pool *pool)
 {
-    return g_atomic_rc_box_acquire(pool);
+    return tm_shared_ref(pool);
 }
 
 void tm_pool_unref(struct tm_pool *pool)
 {
-    g_atomic_rc_box_release_full(pool, clear_pool);
+    tm_shared_unref(pool, clear_pool);
 }
 
 bool tm_pool_reserve(struct tm_pool *pool, enum tm_role role, int64_t spare)

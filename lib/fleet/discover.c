@@ -3,6 +3,7 @@
  * kept in the catalogue, so that streams are known without a connection. */
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
+#include "lib/base/shared.h"
 #include "lib/base/text.h"
 #include "lib/fleet/member.h"
 
@@ -57,7 +58,7 @@ static void clear_finder(void *box)
 
 void tm_finder_unref(void *finder)
 {
-    g_atomic_rc_box_release_full(finder, clear_finder);
+    tm_shared_unref(finder, clear_finder);
 }
 
 struct tm_finder *tm_finder_of(const struct tm_fleet *fleet, const char *connection)
@@ -75,7 +76,7 @@ static struct tm_finder *need_finder(struct tm_fleet *fleet, const char *connect
 
     if (finder)
         return finder;
-    finder = g_atomic_rc_box_new0(struct tm_finder);
+    finder = tm_shared_new(sizeof(struct tm_finder));
     finder->pool = tm_pool_ref(g_hash_table_lookup(fleet->pools, connection));
     finder->period_us = TM_MINUTE;
 
@@ -164,7 +165,7 @@ void tm_finder_run(struct tm_fleet *fleet, struct tm_finder *finder)
     struct tm_link *link = NULL;
     struct tm_error error = {0};
 
-    g_atomic_rc_box_acquire(finder);
+    tm_shared_ref(finder);
     finder->busy = true;
     finder->wanted = false;
     pthread_mutex_unlock(&fleet->mutex);

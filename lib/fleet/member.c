@@ -3,6 +3,7 @@
 #include "lib/fleet/member.h"
 
 #include "lib/base/clock.h"
+#include "lib/base/shared.h"
 #include "lib/base/text.h"
 
 #define HISTORY_RUNS 50
@@ -27,7 +28,7 @@ static void recall(struct tm_member *member, const json_t *record)
 struct tm_member *tm_member_new(struct tm_fleet *fleet, const char *id, struct tm_spec *spec,
                                 bool placeholder)
 {
-    struct tm_member *member = g_atomic_rc_box_new0(struct tm_member);
+    struct tm_member *member = tm_shared_new(sizeof(struct tm_member));
 
     member->id = g_strdup(id);
     member->earlier = g_ptr_array_new();
@@ -62,12 +63,12 @@ static void clear_member(void *box)
 
 struct tm_member *tm_member_ref(struct tm_member *member)
 {
-    return g_atomic_rc_box_acquire(member);
+    return tm_shared_ref(member);
 }
 
 void tm_member_unref(void *member)
 {
-    g_atomic_rc_box_release_full(member, clear_member);
+    tm_shared_unref(member, clear_member);
 }
 
 struct tm_stream *tm_member_stream(const struct tm_member *member)

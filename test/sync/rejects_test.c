@@ -20,11 +20,14 @@ START_TEST(bad_rows_are_kept_with_the_reason_and_the_rest_go_on)
     db_exec(scene.src, "UPDATE t SET v = 'bad' WHERE id %% 1000 = 7");
     configure_job(scene.src, scene.dst, "", "");
     sync_once(1);
+    sync_once(1);
+    sync_once(1);
     assert_rows(scene.dst, ROWS,
                 db_query(scene.src, "SELECT id, v FROM t WHERE v = 'old' ORDER BY id"));
     assert_contains(ctl("rejects").out, "id=4007");
     ck_assert_int_eq(status_number("", "rejected"), 5);
     set_rows(scene.src, "id = 7", "good");
+    sync_once(1);
     db_exec(scene.src, "UPDATE t SET v = 'fine', updated_at = '2020-01-01' WHERE id = 1007");
     sync_once(1);
     ck_assert_int_eq(status_number("", "rejected"), 4);

@@ -151,7 +151,7 @@ static void compare(const struct torture *torture)
         g_autofree char *expected =
             g_strdup(db_query(torture->dbs[i / 9], "SELECT id, v FROM %s ORDER BY id, v", table));
         const char *actual = db_query(torture->targets[i / 3 % 3],
-                                      "SELECT id, v FROM %s_%d ORDER BY id, v", table, i / 9);
+                                      "SELECT id, v FROM %s_%d ORDER BY id + 0, v", table, i / 9);
 
         ck_assert_msg(g_str_equal(expected, actual),
                       "job j%d: %s has %zu bytes of rows, and its copy %zu", i, table,
