@@ -38,7 +38,8 @@ static const struct {
     {{1205, 1213}, TM_RETRY, "another session holds locks on the table: see SHOW PROCESSLIST"},
     {{1040, 1203, 1226}, TM_RETRY, too_busy},
     {{1153}, TM_RETRY, "raise max_allowed_packet on the server"},
-    {{1045, 1130, 1698}, TM_FAILED, login},
+    /* MySQL may answer for an unknown user as if it had a plugin that is not loaded. */
+    {{1045, 1130, 1698, 1524, 1251}, TM_FAILED, login},
     {{1129}, TM_FAILED, "run FLUSH HOSTS on the server"},
     {{1820, 1862}, TM_FAILED, "the password has expired: set another with ALTER USER"},
     {{3159}, TM_FAILED, "the server demands TLS: use sslmode=require"},

@@ -45,6 +45,8 @@ START_TEST(bad_urls_and_logins_say_what_to_mend)
 
     assert_refusal(db_url_as(db, db->name, "wrong"), "Access denied", "password");
     ck_assert_int_eq(drive_error.status, TM_FAILED);
+    for (int i = 0; i < 20; i++)
+        assert_refusal(db_url_as(db, format("nobody%d", i), "wrong"), "", "password");
     assert_refusal(format("%s_not", db->url), "Unknown database", "CREATE DATABASE");
     ck_assert_int_eq(drive_error.status, TM_FAILED);
     assert_refusal(format("%s_not", url), "Access denied", "GRANT SELECT");
