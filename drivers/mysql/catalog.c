@@ -6,6 +6,11 @@
 #include "drivers/mysql/types.h"
 #include "lib/sql/sql.h"
 
+enum {
+    SKIPPED_TABLE = 1684,
+    LOOK_UP_ATTEMPTS = 5,
+};
+
 /* The results that describe a table, and their columns. */
 enum {
     COLUMNS,
@@ -154,6 +159,28 @@ static void mark_json(struct tm_table *table, MYSQL_RES *checks)
     }
 }
 
+/* While a table is being defined, MariaDB's catalogue skips it for a session that holds a named
+ * lock, with an error or with no row. A SELECT waits until that is over. */
+static enum tm_status look_up(struct tm_mysql *my, const struct tm_relation *relation,
+                              const char *sql, GPtrArray *results, struct tm_error *error)
+{
+    g_autoptr(GString) wait = g_string_new("SELECT 1 FROM ");
+
+    tm_sql_relation(wait, &tm_mysql_dialect, relation);
+    g_string_append(wait, " LIMIT 0");
+    for (int attempt = 0; attempt < LOOK_UP_ATTEMPTS; attempt++) {
+        g_ptr_array_set_size(results, 0);
+
+        const enum tm_status status = tm_mysql_run(my, sql, results, error);
+
+        if (status != TM_OK ? mysql_errno(my->handle) != SKIPPED_TABLE
+                            : results->len <= FACTS || mysql_num_rows(results->pdata[FACTS]) > 0)
+            return status;
+        TM_TRY(tm_mysql_run(my, wait->str, NULL, error));
+    }
+    return tm_fail(error, TM_RETRY, "the table's definition keeps changing");
+}
+
 static enum tm_status describe_table(struct tm_mysql *my, struct tm_table *table,
                                      struct tm_error *error)
 {
@@ -164,7 +191,7 @@ static enum tm_status describe_table(struct tm_mysql *my, struct tm_table *table
     if (!table->relation.schema)
         table->relation.schema = g_strdup(my->address.url.database);
     ask_for_table(my, sql, &table->relation);
-    TM_TRY(tm_mysql_run(my, sql->str, results, error));
+    TM_TRY(look_up(my, &table->relation, sql->str, results, error));
     while ((row = mysql_fetch_row(results->pdata[COLUMNS]))) {
         add_column(my, table, row);
         if (my->role == TM_TARGET)
@@ -247,7 +274,7 @@ enum tm_status tm_mysql_shape(struct tm_conn *conn, const struct tm_relation *re
         return TM_OK;
     }
     tm_mysql_show_columns(sql, relation);
-    TM_TRY(tm_mysql_run(tm_mysql_of(conn), sql->str, results, error));
+    TM_TRY(look_up(tm_mysql_of(conn), relation, sql->str, results, error));
     for (MYSQL_ROW row; (row = mysql_fetch_row(results->pdata[0]));)
         for (size_t i = COLUMN_NAME; i <= COLUMN_NULL; i++)
             mix(shape, row[i]);

@@ -342,10 +342,10 @@ static void *run_errand(void *argument)
 
 static void wait_for_lock_waiters(struct db *db, const char *count)
 {
-    wait_until(db_gives(
-        db,
-        "SELECT COUNT(*) FROM information_schema.processlist WHERE state LIKE 'Waiting for table%'",
-        count));
+    wait_until(db_gives(db,
+                        "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() "
+                        "AND state LIKE 'Waiting for table%'",
+                        count));
 }
 
 START_TEST(lock_waiter_stays_listed_from_statement_to_transaction)
@@ -384,6 +384,40 @@ START_TEST(lock_waiter_stays_listed_from_statement_to_transaction)
     ck_assert(waiting->began_us > 0 && waiting->began_us <= stamp_us &&
               written->began_us <= stamp_us);
     ck_assert_int_eq(list(conn).zone_us, INT64_C(9) * 3600 * 1000000);
+}
+END_TEST
+
+static void *release_when_waited_for(void *db)
+{
+    wait_for_lock_waiters(db, "1");
+    db_exec(db, "DO RELEASE_ALL_LOCKS()");
+    return NULL;
+}
+
+START_TEST(description_waits_for_a_table_that_is_being_defined)
+{
+    struct db *db = db_new(MYSQL);
+    struct tm_conn *conn = drive_open(db, TM_SOURCE);
+    struct errand maker = {drive_open(db, TM_TARGET),
+                           format("CREATE TABLE t SELECT GET_LOCK('%s', 60) AS n", db->name),
+                           .stop = true};
+    struct tm_table *table = NULL;
+    uint64_t shape = 0;
+    pthread_t releaser;
+
+    db_exec(db, "DO GET_LOCK('%s', 0)", db->name);
+    pthread_create(&maker.thread, NULL, run_errand, &maker);
+    wait_until(db_gives(db,
+                        "SELECT state FROM information_schema.processlist WHERE db = DATABASE() "
+                        "AND info LIKE 'CREATE%'",
+                        "User lock"));
+    pthread_create(&releaser, NULL, release_when_waited_for, db);
+    assert_ok(_i ? DRIVE(conn, shape, RELATION("t"), &shape)
+                 : DRIVE(conn, describe, RELATION("t"), &table));
+    pthread_join(releaser, NULL);
+    pthread_join(maker.thread, NULL);
+    ck_assert(_i ? shape != 0 : tm_table_find(table, "n") == 0);
+    tm_table_free(table);
 }
 END_TEST
 
@@ -667,6 +701,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, source_query_cannot_write_through_a_function);
     tcase_add_loop_test(tests, result_that_the_server_cut_short_is_a_failure, 0, 2);
     tcase_add_test(tests, closing_after_an_interrupt_stops_the_statement);
+
+    tcase_add_loop_test(tests, description_waits_for_a_table_that_is_being_defined, 0, 2);
 
     tests = test_case(suite, "work");
     tcase_add_test(tests, lock_waiter_stays_listed_from_statement_to_transaction);
