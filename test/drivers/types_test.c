@@ -109,7 +109,7 @@ static const char *copy_of(const struct table *table)
     if (g_strv_contains((const char *const *)names, table->name))
         return table->name;
     for (; *names; names++)
-        if (g_str_equal(db_columns(target, *names)[0], table->key))
+        if (g_strcmp0(db_columns(target, *names)[0], table->key) == 0)
             return *names;
     ck_abort_msg("the target has no copy of %s", table->name);
     return NULL;
