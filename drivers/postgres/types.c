@@ -3,6 +3,7 @@
 #include "drivers/postgres/types.h"
 
 #include <float.h>
+#include <jansson.h>
 #include <stdlib.h>
 
 #include "drivers/postgres/numeric.h"
@@ -84,6 +85,20 @@ static const char *adapt_to_money(const struct tm_column *column, struct tm_valu
     return pg_money_units(value, column->scale, &units) ? NULL : "is out of the column's range";
 }
 
+/* Whatever else is wrong with a document, the server says. */
+static const char *adapt_to_jsonb(const struct tm_column *column G_GNUC_UNUSED,
+                                  struct tm_value *value, GString *scratch G_GNUC_UNUSED)
+{
+    json_error_t problem;
+    json_auto_t *document =
+        json_loadb(value->bytes, value->size,
+                   JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, &problem);
+
+    return !document && json_error_code(&problem) == json_error_duplicate_key
+               ? "has a key twice, and the column would keep only one"
+               : NULL;
+}
+
 static void limit_numeric(struct tm_column *column, int modifier)
 {
     const int precision = (modifier - MODIFIER_BIAS) >> 16;
@@ -106,6 +121,9 @@ static void set_limits(struct tm_column *column, int modifier)
     } else if (form == PG_MONEY) {
         column->precision = MONEY_DIGITS;
         column->adapt = adapt_to_money;
+    } else if (form == PG_JSONB) {
+        column->flags |= TM_KEEPS_OWN;
+        column->adapt = adapt_to_jsonb;
     } else if (form == PG_NAME) {
         column->max_chars = column->max_bytes = NAME_BYTES;
     } else if (form == PG_NUMERIC && modifier >= 0) {

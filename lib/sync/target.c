@@ -62,15 +62,20 @@ static enum tm_status find_table(struct tm_run *run, struct tm_error *error)
 }
 
 /* A column that has an output of just its name is not taken by another that differs in case. */
-static const struct tm_column *match(const struct tm_plan *plan, const char *name)
+static const struct tm_column *match(const struct tm_plan *plan, const struct tm_output *output)
 {
-    const ptrdiff_t index = tm_table_find(plan->target, name);
-    const struct tm_column *column =
-        index < 0 ? NULL : tm_table_column(plan->target, (size_t)index);
+    const ptrdiff_t index = tm_table_find(plan->target, output->name);
 
-    for (size_t i = 0; column && !g_str_equal(column->name, name) && i < plan->outputs->len; i++)
+    if (index < 0)
+        return NULL;
+
+    struct tm_column *column = tm_table_column(plan->target, (size_t)index);
+
+    for (size_t i = 0; !g_str_equal(column->name, output->name) && i < plan->outputs->len; i++)
         if (g_str_equal(tm_plan_output(plan, i)->name, column->name))
             return NULL;
+    if ((column->flags & TM_KEEPS_OWN) && column->adapt == output->like->adapt)
+        column->adapt = NULL;
     return column;
 }
 
@@ -119,7 +124,7 @@ static enum tm_status bind_outputs(const struct tm_run *run, struct tm_error *er
     for (size_t i = 0; i < plan->outputs->len; i++) {
         struct tm_output *output = tm_plan_output(plan, i);
 
-        output->column = plan->target ? match(plan, output->name) : NULL;
+        output->column = plan->target ? match(plan, output) : NULL;
         if (!g_hash_table_add(names, output->column ? output->column->name : output->name)) {
             tm_fail(error, TM_FAILED, "two columns would both be written to \"%s\"", output->name);
             return tm_hint(error, "rename one of them in columns, or leave it out");

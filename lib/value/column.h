@@ -20,6 +20,7 @@ enum tm_column_flag {
     TM_JSON = 1 << 12,        /* Text that is a JSON document. */
     TM_OPAQUE = 1 << 13,      /* Text that is the engine's own form of some other type. */
     TM_UNSIGNED = 1 << 14,    /* A decimal or float that cannot be negative. */
+    TM_KEEPS_OWN = 1 << 15, /* Values from a column of the same type need not go through `adapt`. */
 };
 
 struct tm_column {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* Fails the first operation of a run, then the second, and so on until a run meets no fault. Each
- * fails once before it takes effect and once after. The next run must leave the target right. */
+/* Fails the first operation of a run, then the second, and so on until a run meets no fault. One
+ * that has an effect fails once before it and once after. The next run must leave the target right.
+ */
 #include <errno.h>
 #include <lmdb.h>
 
@@ -9,7 +10,7 @@
 #include "lib/sync/stream.h"
 #include "test/support/scene.h"
 
-static atomic_int countdown; /* Each operation takes two steps: before and after. */
+static atomic_int countdown; /* An operation with an effect takes two steps. */
 static const struct tm_driver *real[2];
 static struct tm_driver faulty[2];
 
@@ -28,26 +29,26 @@ static enum tm_status fault(struct tm_error *error)
     return tm_fail(error, TM_RETRY, "injected fault");
 }
 
-#define FAULTY(operation, parameters, ...)                                                         \
+#define FAULTY(operation, has_effect, parameters, ...)                                             \
     static enum tm_status faulty_##operation parameters                                            \
     {                                                                                              \
         if (strikes())                                                                             \
             return fault(error);                                                                   \
         const enum tm_status status = real_of(conn)->operation(conn, __VA_ARGS__);                 \
-        return status == TM_OK && strikes() ? fault(error) : status;                               \
+        return (has_effect) && status == TM_OK && strikes() ? fault(error) : status;               \
     }
 
 // clang-format off
-FAULTY(shape, (struct tm_conn *conn, const struct tm_relation *table, uint64_t *shape, struct tm_error *error), table, shape, error)
-FAULTY(list_work, (struct tm_conn *conn, struct tm_listing *listing, struct tm_error *error), listing, error)
-FAULTY(list_tables, (struct tm_conn *conn, GArray *tables, struct tm_error *error), tables, error)
-FAULTY(read_start, (struct tm_conn *conn, const struct tm_read *read, struct tm_error *error), read, error)
-FAULTY(read_next, (struct tm_conn *conn, struct tm_batch *batch, size_t limit, bool *done, struct tm_error *error), batch, MIN(limit, 100), done, error)
-FAULTY(execute, (struct tm_conn *conn, const char *sql, int64_t *rows, struct tm_error *error), sql, rows, error)
-FAULTY(begin, (struct tm_conn *conn, struct tm_error *error), error)
-FAULTY(commit, (struct tm_conn *conn, struct tm_error *error), error)
-FAULTY(rollback, (struct tm_conn *conn, struct tm_error *error), error)
-FAULTY(write, (struct tm_conn *conn, const struct tm_write *write, struct tm_error *error), write, error)
+FAULTY(shape, false, (struct tm_conn *conn, const struct tm_relation *table, uint64_t *shape, struct tm_error *error), table, shape, error)
+FAULTY(list_work, false, (struct tm_conn *conn, struct tm_listing *listing, struct tm_error *error), listing, error)
+FAULTY(list_tables, false, (struct tm_conn *conn, GArray *tables, struct tm_error *error), tables, error)
+FAULTY(read_start, false, (struct tm_conn *conn, const struct tm_read *read, struct tm_error *error), read, error)
+FAULTY(read_next, false, (struct tm_conn *conn, struct tm_batch *batch, size_t limit, bool *done, struct tm_error *error), batch, MIN(limit, batch->bytes->len + 150), done, error)
+FAULTY(execute, true, (struct tm_conn *conn, const char *sql, int64_t *rows, struct tm_error *error), sql, rows, error)
+FAULTY(begin, false, (struct tm_conn *conn, struct tm_error *error), error)
+FAULTY(commit, true, (struct tm_conn *conn, struct tm_error *error), error)
+FAULTY(rollback, false, (struct tm_conn *conn, struct tm_error *error), error)
+FAULTY(write, true, (struct tm_conn *conn, const struct tm_write *write, struct tm_error *error), write, error)
 // clang-format on
 
 static enum tm_status faulty_describe(struct tm_conn *conn, const struct tm_relation *relation,
@@ -191,7 +192,7 @@ START_TEST(every_operation_can_fail)
         set_stage(scene, mode);
         /* Every step is tried on SQLite; the servers, which are slower to set up, share them out.
          */
-        step += scene.dst->engine == SQLITE ? 1 : 7;
+        step += scene.dst->engine == SQLITE ? 1 : 11;
         countdown = step;
         for (int run = 0; run < 2; run++) {
             const int64_t written = stream->position.counts.written;

@@ -133,6 +133,20 @@ START_TEST(two_spellings_of_a_key_never_become_one_row)
 }
 END_TEST
 
+START_TEST(a_document_keeps_its_repeated_keys_or_is_set_aside)
+{
+    const struct scene scene = {db_new(POSTGRES), db_new(POSTGRES)};
+
+    db_exec(scene.src, "CREATE TABLE t (id int PRIMARY KEY, v json); INSERT INTO t VALUES (1, "
+                       "'{\"a\":1,\"a\":2}'), (2, '{\"a\":1}')");
+    db_exec(scene.dst, "CREATE TABLE t (id int PRIMARY KEY, v jsonb)");
+    configure_job(scene.src, scene.dst, "", "");
+    sync_once(1);
+    assert_rows(scene.dst, "SELECT * FROM t", "2|{\"a\": 1}");
+    assert_contains(ctl("rejects").out, "has a key twice");
+}
+END_TEST
+
 START_TEST(a_cycle_of_foreign_keys_is_named)
 {
     struct db *src = db_new(SQLITE), *dst = db_new(POSTGRES);
@@ -215,6 +229,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, values_are_altered_only_on_request, 0, 2 * SERVERS);
     tcase_add_loop_test(tests, repeated_and_null_keys_behave, 0, PAIRS);
     tcase_add_loop_test(tests, two_spellings_of_a_key_never_become_one_row, 0, SERVERS);
+    tcase_add_test(tests, a_document_keeps_its_repeated_keys_or_is_set_aside);
     tcase_add_test(tests, a_cycle_of_foreign_keys_is_named);
     tcase_add_loop_test(tests, new_and_dropped_columns_need_no_restart_and_double_nothing, 0,
                         3 * ENGINES);
