@@ -38,7 +38,8 @@ static enum tm_status resolve(const char *listen, struct addrinfo **address, str
             return TM_OK;
     }
     tm_fail(error, TM_FAILED, "http_listen: \"%s\" is not an IP address and a port", listen);
-    return tm_hint(error, "write it as \"127.0.0.1:9466\" or \"[::1]:9466\"");
+    tm_hint(error, "write it as \"127.0.0.1:9466\" or \"[::1]:9466\"");
+    return TM_FAILED;
 }
 
 enum tm_status web_check(const char *listen, struct tm_error *error)

@@ -40,7 +40,7 @@ char **setup_hide_passwords(char **argv)
         g_autofree char *hidden = tm_url_without_password(url);
         const size_t size = strlen(url);
 
-        memcpy(memset(url, 0, size), hidden, MIN(strlen(hidden), size));
+        g_strlcpy(memset(url, 0, size), hidden, size + 1);
     }
     return copy;
 }

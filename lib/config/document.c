@@ -120,9 +120,11 @@ static enum tm_status include(struct reading *reading, const char *path, const c
     const char *name = *at + strlen("@include");
 
     name += strspn(name, " \t");
-    *at = *name == '"' ? skip_quoted(name) : NULL;
-    if (!*at)
+    const char *end = *name == '"' ? skip_quoted(name) : NULL;
+
+    if (!end)
         return tm_fail(error, TM_FAILED, "@include needs a file name in double quotes");
+    *at = end;
     if (depth == MAX_DEPTH || reading->text->len > MAX_FILE_BYTES)
         return tm_fail(error, TM_FAILED, "files include each other too deeply");
 

@@ -91,6 +91,7 @@ void tm_member_unref(void *member);
 
 static inline const struct tm_spec *tm_member_spec(const struct tm_member *member)
 {
+    g_assert(member->spec || member->stream);
     return member->spec ? member->spec : member->stream->spec;
 }
 

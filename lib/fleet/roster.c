@@ -64,7 +64,7 @@ static void add_missing(const struct search *search, const char *name)
     struct tm_guess guess = {.word = name};
 
     candidate->placeholder = true;
-    if (!search->finder->live)
+    if (!search->finder->live || !tables)
         return;
     for (unsigned i = 0; i < tables->len; i++)
         tm_guess_offer(&guess, g_array_index(tables, struct tm_listed, i).relation.name);
@@ -131,8 +131,10 @@ static void add_job(struct search *search)
         search->source = job->sources->pdata[i / job->targets->len];
         search->target = job->targets->pdata[i % job->targets->len];
         search->finder = job->query ? NULL : tm_finder_of(search->fleet, search->source->name);
-        if (job->query)
+        if (!search->finder) {
             add(search, &(struct tm_relation){.name = job->name, .query = job->query}, NULL);
+            continue;
+        }
         if (job->table)
             add_name(search, job->table, false);
         for (char **name = job->tables; name && *name; name++)

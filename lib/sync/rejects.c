@@ -67,7 +67,7 @@ static json_t *parse(struct tm_db *db, struct tm_span record, const char **cells
 
 static json_t *show(struct tm_db *db, const char *name, struct tm_span record, bool waits)
 {
-    const char *cells = NULL;
+    const char *cells = record.bytes;
     json_auto_t *stored = parse(db, record, &cells);
     json_t *shown = json_pack("{so}", "stream", tm_json_text(name));
     json_t *row = json_object();
@@ -115,7 +115,7 @@ static void restore(const struct tm_run *run, struct tm_span record, struct tm_b
 {
     const struct tm_plan *plan = run->stream->plan;
     g_autofree struct tm_value *inputs = g_new0(struct tm_value, plan->inputs->len);
-    const char *cells = NULL;
+    const char *cells = record.bytes;
     json_auto_t *stored = parse(run->db, record, &cells);
     const json_t *label;
     size_t index, begin = tm_row_begin(rows);

@@ -141,7 +141,8 @@ static bool had_old_digest(const struct tm_sieve *sieve, const struct row *row,
 {
     const struct tm_position *position = sieve->run->position;
 
-    if (!position->old_columns || old->epoch >= position->epoch || (old->flags & TM_REJECTED))
+    if (!position->old_columns || old->epoch >= EPOCH(position->epoch) ||
+        (old->flags & TM_REJECTED))
         return false;
     return sieve->old_inputs ? tm_digest(old_cells(sieve)) == old->digest : row->same_watermark;
 }
@@ -159,8 +160,9 @@ static enum verdict judge_keyed(struct tm_sieve *sieve, struct row *row)
         tm_bitmap_set(&run->stream->met, old.ordinal);
     if (!run->stream->plan->unique && is_repeat(sieve, row, &old))
         return SUPERSEDED;
-    if (row->found && old.digest == entry->digest && old.epoch >= run->position->stale_before &&
-        !(old.flags & TM_GONE) && !sieve->slice->force)
+    if (row->found && old.digest == entry->digest &&
+        old.epoch >= EPOCH(run->position->stale_before) && !(old.flags & TM_GONE) &&
+        !sieve->slice->force)
         return KNOWN;
     entry->watermark_digest =
         (uint32_t)(tm_kind_has_bytes(watermark->kind)
@@ -171,7 +173,7 @@ static enum verdict judge_keyed(struct tm_sieve *sieve, struct row *row)
     row->item.was = (uint8_t)old.flags;
     row->item.edit = TM_EDIT_PUT;
     row->same_watermark = row->found && old.watermark_digest == entry->watermark_digest;
-    if (!row->found || sieve->slice->force || old.epoch < run->position->stale_before ||
+    if (!row->found || sieve->slice->force || old.epoch < EPOCH(run->position->stale_before) ||
         (old.flags & TM_MARKED) ||
         (old.digest != entry->digest && !had_old_digest(sieve, row, &old)))
         return SEND;

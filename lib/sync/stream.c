@@ -175,5 +175,5 @@ json_t *tm_stream_facts(struct tm_stream *stream)
 {
     TM_LOCKED(&stream->mutex);
 
-    return json_incref(stream->facts);
+    return json_deep_copy(stream->facts);
 }

@@ -115,7 +115,7 @@ json_t *tm_facts_of_nothing(void);
 /* Reads the stored position, if there is one and it has not been read. */
 enum tm_status tm_stream_load(struct tm_stream *stream, struct tm_error *error);
 
-/* From any thread: a reference to what is known of the position, for status. It never changes. */
+/* From any thread: a copy of what is known of the position, for status. */
 json_t *tm_stream_facts(struct tm_stream *stream);
 
 /* From any thread: opens the stream's file, or shares it. */

@@ -48,7 +48,8 @@ static const struct {
             "SELECT column_type FROM information_schema.columns"
             " WHERE table_schema = database() AND table_name = @ ORDER BY ordinal_position",
             .text = "hex(CAST(@ AS char CHARACTER SET utf8mb4))",
-            .real = "hex(CAST(@ * 1e0 AS char))",
+            /* MySQL's own conversion to text drops digits where the exponent is long. */
+            .real = "if(@ IS NULL, NULL, hex(json_extract(json_array(@ * 1e0), '$[0]')))",
             .bytes = "hex(@)",
         },
     [SQLITE] =

@@ -103,10 +103,10 @@ static mysql_client *connect_to(int port, const char *database)
     mysql_client *client = mysql_init(NULL);
     const unsigned timeout_s = 20;
 
-    #ifndef LIBMARIADB
-mysql_options(client, MYSQL_OPT_GET_SERVER_PUBLIC_KEY, &(bool){true});
+#ifndef LIBMARIADB
+    mysql_options(client, MYSQL_OPT_GET_SERVER_PUBLIC_KEY, &(bool){true});
 #endif
-mysql_options(client, MYSQL_SET_CHARSET_NAME, "utf8mb4");
+    mysql_options(client, MYSQL_SET_CHARSET_NAME, "utf8mb4");
     mysql_options(client, MYSQL_OPT_CONNECT_TIMEOUT, &timeout_s);
     mysql_options(client, MYSQL_INIT_COMMAND,
                   "SET time_zone = '+00:00', wait_timeout = 3600, autocommit = 1, "
