@@ -81,4 +81,4 @@ clean:
 	rm -rf $(BUILD)
 
 include $(wildcard test/*.mk test/*/*.mk systemd/*.mk)
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(addprefix $(BUILD)/,lib drivers daemon test) -name '*.d' 2>/dev/null)
