@@ -64,8 +64,13 @@ static enum tm_status describe_or_create(struct tm_conn *conn, const struct tm_r
     status = create(conn, relation, error);
     if (status == TM_OK || status == TM_RETRY)
         return status == TM_OK ? conn->driver->describe(conn, relation, table, error) : status;
-    /* Another stream may have been quicker. */
-    return conn->driver->describe(conn, relation, table, &ignored) == TM_OK ? TM_OK : status;
+    /* Another stream may have been quicker, and its table can take a moment to show. */
+    for (int attempt = 0; attempt < (status == TM_DENIED ? 1 : 10); attempt++) {
+        g_usleep((gulong)attempt * 20000);
+        if (conn->driver->describe(conn, relation, table, &ignored) == TM_OK)
+            return TM_OK;
+    }
+    return status;
 }
 
 static enum tm_status finish(struct tm_conn *conn, enum tm_status status, struct tm_error *error)
