@@ -46,13 +46,13 @@ bool tm_mysql_slot_init(struct tm_mysql_slot *slot, const MYSQL_FIELD *field,
            (is_stamp(kind) && is_stamp(expected) && field->org_name_length == 0);
 }
 
-/* Reads digits, and steps over the mark after them. */
+/* Reads digits, up to a number that no arithmetic overflows on, and steps over the next mark. */
 static unsigned take_number(const char **at, const char *end)
 {
     unsigned number = 0;
 
     for (; *at < end && g_ascii_isdigit(**at); (*at)++)
-        number = number * 10 + (unsigned)(**at - '0');
+        number = MIN(number * 10 + (unsigned)(**at - '0'), 99999);
     *at += *at < end;
     return number;
 }

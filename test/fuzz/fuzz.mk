@@ -11,5 +11,5 @@ $(BUILD)/parsers: $(call objects,test/fuzz/parsers.c $(wildcard daemon/shared/*.
 fuzz: | $(AFTER_DEPS)
 	@$(MAKE) CC=clang BUILD=$(BUILD)/fuzz SANITIZE=fuzzer-no-link,address,undefined CFLAGS='-O1 -g' $(BUILD)/fuzz/parsers
 	@mkdir -p $(BUILD)/fuzz/corpus
-	@for example in conf/examples/*.conf; do { printf 0; cat $$example; } >$(BUILD)/fuzz/corpus/$${example##*/}; done
+	@for example in conf/examples/*.conf; do { printf 6; cat $$example; } >$(BUILD)/fuzz/corpus/$${example##*/}; done
 	cd $(BUILD)/fuzz && G_SLICE=always-malloc ./parsers -max_total_time=$(FUZZ_SECONDS) -max_len=2000 corpus

@@ -5,6 +5,9 @@
 
 #include "daemon/shared/command.h"
 #include "daemon/shared/wire.h"
+#include "drivers/mysql/cells.h"
+#include "drivers/postgres/types.h"
+#include "drivers/postgres/wire.h"
 #include "drivers/registry.h"
 #include "lib/base/clock.h"
 #include "lib/driver/url.h"
@@ -14,6 +17,14 @@
 #include "lib/value/fit.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void show_first(const struct tm_batch *batch)
+{
+    const char *cell = batch->bytes->str + sizeof(uint32_t);
+    const struct tm_value value = tm_cell_next(&cell);
+
+    g_free(tm_value_show(&value, 100));
+}
 
 static void configuration(const GString *input)
 {
@@ -110,6 +121,41 @@ static void value(const GString *input)
     tm_fitter_clear(&second);
 }
 
+/* The second byte chooses the column's type. What is decoded must print. */
+static void postgres_row(const GString *input)
+{
+    const enum pg_form form = (unsigned char)input->str[0] % (PG_OTHER + 1);
+    const struct tm_column column = {.code = form, .scale = 2};
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autofree char *row = g_memdup2(input->str + 1, input->len - (input->len > 0));
+    TM_AUTO_BATCH batch = tm_batch_new();
+
+    if (row && pg_decode_row(&batch, row, input->len - 1, (const struct tm_column *[]){&column}, 1,
+                             scratch))
+        show_first(&batch);
+}
+
+static void mysql_row(const GString *input)
+{
+    static const struct tm_mysql_slot slots[] = {
+        {.form = MYSQL_TYPE_LONGLONG, .kind = TM_INT},
+        {.form = MYSQL_TYPE_LONGLONG, .kind = TM_DECIMAL, .is_unsigned = true},
+        {.form = MYSQL_TYPE_TIME, .kind = TM_TIME},
+        {.form = MYSQL_TYPE_DATETIME, .kind = TM_DATE},
+        {.form = MYSQL_TYPE_DATETIME, .kind = TM_TIMESTAMP},
+        {.form = MYSQL_TYPE_STRING, .kind = TM_DECIMAL},
+        {.form = MYSQL_TYPE_STRING, .kind = TM_UUID},
+    };
+    struct tm_mysql_slot slot = slots[(unsigned char)input->str[0] % G_N_ELEMENTS(slots)];
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    TM_AUTO_BATCH batch = tm_batch_new();
+
+    tm_mysql_slot_parse(&slot, input->len > 0 ? input->str + 1 : NULL,
+                        input->len - (input->len > 0));
+    if (tm_mysql_put_row(&batch, &slot, 1, scratch))
+        show_first(&batch);
+}
+
 static void key(const GString *input)
 {
     TM_AUTO_BATCH rows = tm_batch_new();
@@ -119,8 +165,8 @@ static void key(const GString *input)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static void (*const parsers[])(const GString *input) = {configuration, url,   timer, sql,
-                                                            control,       value, key,   value};
+    static void (*const parsers[])(const GString *input) = {
+        configuration, url, timer, sql, control, value, key, postgres_row, mysql_row};
 
     if (size > 0) {
         g_autoptr(GString) input = g_string_new_len((const char *)data + 1, (gssize)size - 1);
@@ -128,4 +174,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         parsers[data[0] % G_N_ELEMENTS(parsers)](input);
     }
     return 0;
+}
+
+/* libconfig 1.5 does not free the string at which it meets a syntax error. */
+const char *known_leaks(void) __asm__("__lsan_default_suppressions");
+
+const char *known_leaks(void)
+{
+    return "leak:libconfig.so\n";
 }
