@@ -199,8 +199,12 @@ static enum tm_status check_stream(struct call *call, struct tm_run *run, json_t
     return TM_OK;
 }
 
-enum tm_status command_check(struct call *call, G_GNUC_UNUSED struct tm_error *error)
+enum tm_status command_check(struct call *call, struct tm_error *error)
 {
-    json_object_set_new(call->result, "streams", json_array());
+    if (call->members->len == 0) {
+        tm_fail(error, TM_FAILED, "there is nothing to check: no job, or no table that matches");
+        return tm_hint(error, "\"tidemarkctl init\" writes a configuration, and \"tidemarkctl "
+                              "tables\" lists what an account can see");
+    }
     return call_each(call, true, NULL, check_stream);
 }

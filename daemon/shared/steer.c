@@ -18,11 +18,12 @@ json_t *status_report(struct tm_fleet *fleet, const GPtrArray *members)
 
     const bool running = tm_fleet_mode(fleet) != TM_FLEET_IDLE;
     g_autofree char *verdict =
-        running ? g_strdup_printf("%u of %u streams healthy", healthy, members->len)
-                : g_strdup("tidemarkd is not running; this is the stored state");
+        !running            ? g_strdup("tidemarkd is not running; this is the stored state")
+        : members->len == 0 ? g_strdup("no streams: there is no job, or no table matches")
+                            : g_strdup_printf("%u of %u streams healthy", healthy, members->len);
 
     return json_pack("{ss sb sb so}", "verdict", verdict, "running", running, "healthy",
-                     running && healthy == members->len, "streams", streams);
+                     running && healthy > 0 && healthy == members->len, "streams", streams);
 }
 
 enum tm_status command_status(struct call *call, G_GNUC_UNUSED struct tm_error *error)

@@ -49,6 +49,10 @@ START_TEST(a_reload_takes_a_good_file_and_refuses_a_bad_one)
     configure(scene.src->url, scene.dst->url, "%s);", jobs);
     kill(daemon->pid, SIGHUP);
     wait_until(ctl("status more").status == 2);
+    configure(scene.src->url, scene.dst->url, "jobs = ();");
+    assert_exit(ctl("reload"), 0);
+    assert_exit(ctl("status"), 1);
+    assert_exit(ctl("check"), 1);
 }
 END_TEST
 
