@@ -55,7 +55,7 @@ static enum tm_status set_watermark(struct call *call, struct tm_run *run, json_
     if (tm_mark_is_set(&position->watermark))
         TM_TRY(tm_watermark_parse(&known, text, &mark, error));
     tm_position_set(&run->position->requested, text);
-    run->position->may_take_over |= position->entries == 0;
+    run->position->afresh |= position->entries == 0;
     run->dirty = true;
     json_object_set_new(row, "done", json_sprintf("watermark set to %s", text));
     return TM_OK;
@@ -85,7 +85,7 @@ static enum tm_status clear_state(G_GNUC_UNUSED struct call *call, struct tm_run
     memcpy(fresh.batch, position->batch, sizeof fresh.batch);
     fresh.created = position->created;
     fresh.key_pending = position->key_pending;
-    fresh.may_take_over = true;
+    fresh.afresh = true;
     tm_position_clear(position);
     *position = fresh;
     tm_stream_forget_plan(run->stream);

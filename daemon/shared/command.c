@@ -227,9 +227,18 @@ static enum tm_status select_streams(struct call *call, const struct command *co
 {
     const char *pattern = call_text(call, "stream");
 
-    if (command->flags & CONNECTS && (command->flags & (TAKES_STREAM | NEEDS_STREAM)))
-        tm_fleet_discover(call->fleet);
     call->members = tm_fleet_select(call->fleet, pattern);
+
+    /* Before the first run, nothing is stored that says which streams there are. */
+    const bool unknown = (command->flags & NEEDS_STREAM) &&
+                         (call->members->len == 0 || !tm_member_stream(call->members->pdata[0]));
+
+    if (unknown ||
+        ((command->flags & CONNECTS) && (command->flags & (TAKES_STREAM | NEEDS_STREAM)))) {
+        tm_fleet_discover(call->fleet);
+        g_ptr_array_unref(call->members);
+        call->members = tm_fleet_select(call->fleet, pattern);
+    }
     if (!pattern || call->members->len > 0)
         return TM_OK;
     call->exit = EXIT_USAGE;

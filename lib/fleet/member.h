@@ -10,6 +10,7 @@ struct tm_member {
     struct tm_stream *stream; /* NULL for a placeholder; never changes. */
     struct tm_spec *spec; /* A placeholder's own, or one that the stream takes after its turn. */
     bool retired, claimed, reserved, queued, undiscovered;
+    bool source_failed; /* Its error is that of listing its source's tables. */
     unsigned claimants;
     int64_t claimed_us;
 

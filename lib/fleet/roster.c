@@ -260,8 +260,9 @@ static struct tm_member *enrol(struct tm_fleet *fleet, struct candidate *candida
     if (member->undiscovered || !member->stream) {
         member->undiscovered = candidate->undiscovered;
         member->given_up = !candidate->undiscovered && candidate->error.status != TM_OK;
-        if (candidate->error.status != TM_OK || !member->stream)
+        if (candidate->error.status != TM_OK || member->source_failed)
             member->error = candidate->error;
+        member->source_failed = candidate->error.status != TM_OK;
     }
     if (fleet->once_us != 0 && member->wanted_us == 0)
         want_once(fleet, member);

@@ -52,6 +52,7 @@ static const struct member members[] = {
     OWN(NUMBER, batch[2]),
     OWN(NUMBER, batch[3]),
     OWN(FLAG, may_take_over),
+    OWN(FLAG, afresh),
     OWN(FLAG, confirmed),
     OWN(NUMBER, counts.read),
     OWN(NUMBER, counts.written),

@@ -52,6 +52,7 @@ struct tm_position {
     char *owner, *incarnation;
     int64_t batch[TM_LANES];
     bool may_take_over; /* The operator has asked for this stream to be written from here. */
+    bool afresh;        /* And, while the ledger is empty, whatever the target has had before. */
     bool confirmed;     /* The operator allows the next mass change. */
 
     struct tm_counts counts;

@@ -133,7 +133,7 @@ static enum tm_status judge(struct tm_run *run, const struct tm_receipt *receipt
         ahead |= receipt->batch[lane] > position->batch[lane];
     }
     *in_order = ours && !behind && !ahead;
-    if (*in_order || (position->may_take_over && position->entries == 0))
+    if (*in_order || (position->afresh && position->entries == 0))
         return TM_OK;
     if (receipt->owner[0] && !ours && position->owner && !position->may_take_over) {
         tm_fail(error, TM_STOPPED,
@@ -169,7 +169,7 @@ static enum tm_status claim(struct tm_run *run, const struct tm_receipt *found,
     draw_owner(owner);
     if (!position->owner || copied)
         tm_position_set(&position->owner, owner);
-    position->may_take_over = true;
+    position->may_take_over = position->afresh = true;
     TM_TRY(tm_run_save(run, error));
 
     const struct tm_receipt receipt = tm_custody_receipt(run);
@@ -233,7 +233,7 @@ enum tm_status tm_custody_take(struct tm_run *run, struct tm_error *error)
     TM_TRY(judge(run, &receipt, &in_order, error));
     if (!in_order)
         TM_TRY(claim(run, &receipt, error));
-    run->dirty |= run->position->may_take_over;
-    run->position->may_take_over = false;
+    run->dirty |= run->position->may_take_over || run->position->afresh;
+    run->position->may_take_over = run->position->afresh = false;
     return TM_OK;
 }

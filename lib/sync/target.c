@@ -360,7 +360,7 @@ static enum tm_status note_creation(struct tm_run *run, bool late_key, struct tm
     TM_TRY(tm_custody_renew(run, &table->relation, error));
     run->position->created = true;
     run->position->key_pending = late_key;
-    run->position->may_take_over = true;
+    run->position->afresh = true;
     return tm_run_forget(run, error);
 }
 
@@ -378,8 +378,7 @@ static enum tm_status change_table(struct tm_run *run, struct tm_error *error)
         TM_TRY(note_creation(run, late_key, error));
     if (TM_CALL_LONG(run->target, execute, sql->str, NULL, error) != TM_OK) {
         if (creating && !run->target->broken) {
-            run->position->created = run->position->key_pending = run->position->may_take_over =
-                false;
+            run->position->created = run->position->key_pending = run->position->afresh = false;
             tm_run_save(run, &ignored);
         }
         return tm_context(error, "cannot %s %s", creating ? "create" : "alter", run->spec->to.name);

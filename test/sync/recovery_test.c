@@ -192,6 +192,13 @@ START_TEST(a_lost_state_costs_one_pass_or_stops_an_append)
     put_row(scene.src, 4, "new");
     if (_i >= ENGINES) {
         assert_contains(sync_once(1).err, "state set");
+        struct process *daemon = daemon_start();
+
+        assert_exit(ctl("run --wait"), 1);
+        assert_exit(ctl("resume"), 0);
+        assert_exit(ctl("run --wait"), 1);
+        process_stop(daemon, SIGTERM);
+        run_ok("rm -r state");
         assert_exit(ctl("state set t 2025-01-01 --yes"), 0);
     }
     sync_once(0);
