@@ -57,6 +57,7 @@ struct tm_intent {
     int64_t batch;  /* The lane's receipt once the target has committed. */
     struct tm_counts counts;
     int64_t whole_digest, whole_rows; /* Of a replaced or snapshot table; rows are -1 otherwise. */
+    int64_t whole_at_us;              /* When that table was written, as Unix time. */
     int64_t fulfils_request;
     int64_t edits_done; /* Of the first part that is left. */
 };

@@ -62,6 +62,8 @@ static enum tm_status read_receipt(struct tm_run *run, struct tm_receipt *receip
 enum tm_status tm_custody_recover(struct tm_run *run, struct tm_error *error)
 {
     g_autoptr(GArray) intents = g_array_new(FALSE, FALSE, sizeof(struct tm_intent));
+    const int64_t period_us =
+        run->spec->job->interval_us > 0 ? run->spec->job->interval_us : G_TIME_SPAN_MINUTE;
     struct tm_receipt receipt;
 
     tm_db_begin(run->db, false);
@@ -86,7 +88,9 @@ enum tm_status tm_custody_recover(struct tm_run *run, struct tm_error *error)
             TM_TRY(tm_intent_settle(run->db, *intent, committed, run->position, error));
         if (!committed && !ours && intent->whole_rows >= 0)
             tm_position_reload(run->position);
-        run->recovered_whole |= committed && intent->whole_rows >= 0;
+        /* A run that comes a period later is the next one, not the same one again. */
+        run->recovered_whole |= committed && intent->whole_rows >= 0 &&
+                                g_get_real_time() - intent->whole_at_us < period_us;
     }
     tm_db_begin(run->db, true);
     tm_db_empty(run->db, TM_SHELF_INTENTS);

@@ -411,6 +411,7 @@ enum tm_status tm_delivery_commit(struct tm_run *run, struct tm_intent outcome,
 
     TM_TRY(reap(delivery, 0, error));
     outcome.number = delivery->intent.number;
+    outcome.whole_at_us = g_get_real_time();
     outcome.batch = delivery->intent.batch;
     outcome.counts = delivery->intent.counts;
     TM_TRY(tm_intent_store(run->db, outcome.number, &outcome, 0, NULL, error));

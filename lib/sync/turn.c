@@ -94,7 +94,10 @@ static enum tm_status follow(struct tm_run *run, const struct tm_request *reques
     TM_TRY(tm_pass_resume(run, error));
     TM_TRY(tm_send_requested(run, error));
     if (request->poll && run->position->loaded && tm_watermark_is_used(run->stream)) {
-        run->stream->vetted &= run->position->pass.active;
+        if (!run->position->pass.active) {
+            run->stream->vetted = false;
+            run->stream->progress_rows = 0;
+        }
         TM_TRY(tm_poll(run, request, error));
         if (run->position->loaded && tm_watermark_is_used(run->stream))
             outcome->fresh_as_of_us = began_us;
