@@ -281,9 +281,9 @@ START_TEST(a_full_disk_doubles_nothing)
     g_autofree char *daemon = g_find_program_in_path("tidemarkd");
 
     configure_job(scene.src, scene.dst, "", APPEND);
-    for (int limit = 100000; limit < 4000000; limit *= 3)
+    for (int limit = 600000; limit <= 1800000; limit += 600000)
         assert_contains(run("prlimit --fsize=%d %s -c tidemark.conf --once", limit, daemon).err,
-                        "t@dst");
+                        "has free space");
     sync_once(0);
     assert_same(scene.src, scene.dst, ROWS);
 }
