@@ -101,7 +101,11 @@ static struct tm_pool *faulty_pool(struct tm_config *config, enum tm_role role)
     driver->commit = faulty_commit;
     driver->rollback = faulty_rollback;
     driver->write = faulty_write;
-    return tm_pool_new(config, connection);
+    struct tm_pool *pool = tm_pool_new(config, connection);
+
+    /* As the scheduler does; otherwise a second lane would get SQLite's only place for a writer. */
+    ck_assert(tm_pool_reserve(pool, role, 0));
+    return pool;
 }
 
 static enum tm_status run_stream(struct tm_stream *stream, struct tm_error *error)
