@@ -57,7 +57,7 @@ static void compact(struct tm_athena *conn, const struct tm_load *load)
     const unsigned every = conn->address.optimize_every;
     struct tm_error error;
 
-    if (every == 0 || (load->receipt.batch[0] + 1) % every != 0)
+    if (every == 0 || (load->receipt.next >> TM_BATCH_DRAWN_BITS) % every != 0)
         return;
 
     g_autofree char *name = tm_relation_show(table);

@@ -182,9 +182,9 @@ enum tm_status tm_sql_receipt_advance(struct tm_conn *conn, const struct tm_rece
     int64_t affected = 0;
 
     append(sql, conn,
-           " SET \"batch\" = \"batch\" + 1 WHERE \"stream\" = '%s' AND \"lane\" = %u"
+           " SET \"batch\" = %" PRId64 " WHERE \"stream\" = '%s' AND \"lane\" = %u"
            " AND \"owner\" = '%s' AND \"batch\" = %" PRId64,
-           receipt->stream, lane, receipt->owner, receipt->batch[lane]);
+           receipt->next, receipt->stream, lane, receipt->owner, receipt->batch[lane]);
 
     const enum tm_status status = conn->driver->execute(conn, sql->str, &affected, error);
 

@@ -136,7 +136,7 @@ static enum tm_status conclude_record(struct tm_warehouse *conn, const char *str
     TM_TRY(fetch_record(conn, &receipt, &entry, &before, error));
     if (!is_open(&entry) || !g_str_equal(entry.stage, stage->relation.name))
         return TM_OK;
-    entry.numbers[BATCH] += applied;
+    entry.numbers[BATCH] = entry.numbers[applied ? PENDING : BATCH];
     entry.numbers[PENDING] = 0;
 
     const enum tm_status status = swap_record(conn, &receipt, before, &entry, error);
@@ -172,7 +172,7 @@ static enum tm_status announce_record(struct tm_warehouse *conn, const struct tm
         return moved(error);
     g_strlcpy(entry.stage, load->stage.relation.name, sizeof entry.stage);
     entry.numbers[STAGED_US] = load->stage.made_us;
-    entry.numbers[PENDING] = receipt->batch[0] + 1;
+    entry.numbers[PENDING] = receipt->next;
     return swap_record(conn, receipt, before, &entry, error);
 }
 
@@ -340,23 +340,25 @@ enum tm_status tm_receipts_announce(struct tm_warehouse *conn, const struct tm_l
     if (conn->service->swap_record)
         return announce_record(conn, load, error);
     word(sql, load->dialect, receipt->table,
-         "UPDATE @ SET \"stage\" = '%s', \"staged_us\" = %" PRId64 ", \"pending\" = \"batch0\" + 1 "
+         "UPDATE @ SET \"stage\" = '%s', \"staged_us\" = %" PRId64 ", \"pending\" = %" PRId64 " "
          "WHERE \"stream\" = '%s' AND \"batch0\" = %" PRId64 " "
          "AND (\"pending\" <= \"batch0\" OR \"stage\" = '%s') "
          "AND '%s' = (SELECT MIN(\"owner\") FROM @ WHERE \"stream\" = '%s')",
-         stage, load->stage.made_us, receipt->stream, receipt->batch[0], stage, receipt->owner,
-         receipt->stream);
+         stage, load->stage.made_us, receipt->next, receipt->stream, receipt->batch[0], stage,
+         receipt->owner, receipt->stream);
     return change(&conn->conn, sql, error);
 }
 
-/* The first statement takes the lock. It adds one whatever it finds, so that a repetition fails. */
+/* The first statement takes the lock. It adds its step whatever it finds, so that a repetition
+ * fails. */
 void tm_load_advance(GString *out, const struct tm_load *load)
 {
     const struct tm_receipt *receipt = &load->receipt;
 
     word(out, load->dialect, receipt->table,
-         "UPDATE @ SET \"batch0\" = \"batch0\" + 1 WHERE \"stream\" = '%s';\n"
+         "UPDATE @ SET \"batch0\" = \"batch0\" + %" PRId64 " WHERE \"stream\" = '%s';\n"
          "SELECT CAST(SUBSTR('" TM_FENCED_MARK "0', 1 + LEAST(COUNT(*), 1) * %zu) AS BIGINT) "
          "FROM @ WHERE \"stream\" = '%s' AND \"stage\" = '%s' AND \"pending\" = \"batch0\";\n",
-         receipt->stream, strlen(TM_FENCED_MARK), receipt->stream, load->stage.relation.name);
+         receipt->next - receipt->batch[0], receipt->stream, strlen(TM_FENCED_MARK),
+         receipt->stream, load->stage.relation.name);
 }

@@ -84,7 +84,19 @@ struct tm_receipt {
     const char *stream;              /* 32 hexadecimal digits. */
     char owner[33];                  /* Empty if the stream has no receipts. */
     int64_t batch[TM_LANES];
+    int64_t next; /* Where receipt_advance takes a lane's batch. */
 };
+
+/* A batch's number is a count above bits that are drawn at random, so that two processes with one
+ * state do not give their batches the same. */
+#define TM_BATCH_DRAWN_BITS 24
+
+static inline int64_t tm_batch_number_after(int64_t batch)
+{
+    const int32_t numbers = 1 << TM_BATCH_DRAWN_BITS;
+
+    return (batch / numbers + 1) * numbers + g_random_int_range(0, numbers);
+}
 
 enum tm_change {
     TM_CREATE_TABLE, /* With its schema if need be, and with `key` as its primary key. */
@@ -208,8 +220,8 @@ struct tm_driver {
     enum tm_status (*receipt_claim)(struct tm_conn *conn, const struct tm_receipt *receipt,
                                     struct tm_error *error);
 
-    /* First in a transaction: adds one to the lane's batch; TM_FENCED unless it and the owner were
-     * as given. */
+    /* First in a transaction: moves the lane's batch to `next`; TM_FENCED unless it and the owner
+     * were as given. */
     enum tm_status (*receipt_advance)(struct tm_conn *conn, const struct tm_receipt *receipt,
                                       unsigned lane, struct tm_error *error);
 };

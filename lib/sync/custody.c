@@ -59,6 +59,21 @@ static enum tm_status read_receipt(struct tm_run *run, struct tm_receipt *receip
         tm_mode_words[mode]);
 }
 
+/* A lane commits in order, so its receipt names this intent or a later one. Any other number is
+ * that of a process with a copy of this state. */
+static bool is_receipted(const GArray *intents, unsigned index, const struct tm_receipt *receipt)
+{
+    const int64_t lane = g_array_index(intents, struct tm_intent, index).lane;
+
+    for (unsigned i = index; i < intents->len; i++) {
+        const struct tm_intent *intent = &g_array_index(intents, struct tm_intent, i);
+
+        if (intent->lane == lane && intent->batch == receipt->batch[lane % TM_LANES])
+            return true;
+    }
+    return false;
+}
+
 enum tm_status tm_custody_recover(struct tm_run *run, struct tm_error *error)
 {
     g_autoptr(GArray) intents = g_array_new(FALSE, FALSE, sizeof(struct tm_intent));
@@ -81,8 +96,7 @@ enum tm_status tm_custody_recover(struct tm_run *run, struct tm_error *error)
 
     for (unsigned i = 0; i < intents->len; i++) {
         const struct tm_intent *intent = &g_array_index(intents, struct tm_intent, i);
-        const bool committed =
-            intent->lane < 0 || (ours && receipt.batch[intent->lane % TM_LANES] >= intent->batch);
+        const bool committed = intent->lane < 0 || (ours && is_receipted(intents, i, &receipt));
 
         if (committed || (!ours && tm_mode_is_keyed(run->stream->plan->mode)))
             TM_TRY(tm_intent_settle(run->db, *intent, committed, run->position, error));
@@ -168,7 +182,8 @@ static enum tm_status claim(struct tm_run *run, const struct tm_receipt *found,
 
     for (unsigned lane = 0; lane < TM_LANES; lane++) {
         copied |= found->batch[lane] > position->batch[lane];
-        position->batch[lane] = MAX(position->batch[lane], found->batch[lane]) + 1;
+        position->batch[lane] =
+            tm_batch_number_after(MAX(position->batch[lane], found->batch[lane]));
     }
     draw_owner(owner);
     if (!position->owner || copied)

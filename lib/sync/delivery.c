@@ -21,8 +21,8 @@ struct lane {
     struct tm_link *link; /* NULL for the first lane. */
     pthread_t thread;
     bool started;
-    GQueue queue; /* Its head is being written. */
-    int64_t batch;
+    GQueue queue;  /* Its head is being written. */
+    int64_t batch; /* The last that it was given. */
 };
 
 struct tm_delivery {
@@ -82,23 +82,6 @@ static struct tm_delivery *delivery_of(struct tm_run *run)
     return delivery;
 }
 
-/* A process with a copy of this state may have used the same batch numbers for other rows, and its
- * receipts must not be taken for those of parcels that were never sent. */
-static void void_unsent(const struct tm_delivery *delivery)
-{
-    struct tm_error ignored;
-
-    for (const GList *link = delivery->flight.head; link && !delivery->whole; link = link->next) {
-        struct tm_parcel *parcel = link->data;
-
-        if (parcel->begun || parcel->intent.lane < 0)
-            continue;
-        parcel->intent.batch = INT64_MAX;
-        tm_intent_store(delivery->run->db, parcel->intent.number, &parcel->intent, 0, NULL,
-                        &ignored);
-    }
-}
-
 void tm_delivery_free(struct tm_delivery *delivery)
 {
     pthread_mutex_lock(&delivery->mutex);
@@ -115,7 +98,6 @@ void tm_delivery_free(struct tm_delivery *delivery)
         if (i > 0)
             tm_pool_unreserve(delivery->run->spec->target_pool, TM_TARGET);
     }
-    void_unsent(delivery);
     if (delivery->whole)
         delivery->run->target->broken = true;
     g_queue_clear(&delivery->flight);
@@ -135,6 +117,16 @@ static struct tm_writer writer_of(const struct lane *lane)
 
     return (struct tm_writer){run->stream->plan, lane->link ? lane->link : run->target, run->db,
                               run->stream->has_receipts ? &lane->delivery->receipt : NULL};
+}
+
+/* Gives the intent the lane's next batch, and returns the one before. */
+static int64_t number_batch(struct lane *lane, struct tm_intent *intent)
+{
+    const int64_t before = lane->batch;
+
+    intent->lane = lane - lane->delivery->lanes;
+    intent->batch = lane->batch = tm_batch_number_after(before);
+    return before;
 }
 
 static enum tm_status failed_writing(const struct tm_writer *writer, struct tm_error *error)
@@ -456,10 +448,8 @@ enum tm_status tm_delivery_submit(struct tm_run *run, struct tm_parcel *parcel, 
     tm_parcel_encode(parcel, run->stream->plan);
     if (!delivery->whole && parcel->items->len > 0) {
         parcel->intent.number = ++delivery->number;
-        if (lane) {
-            parcel->intent.lane = lane - delivery->lanes;
-            parcel->intent.batch = ++lane->batch;
-        }
+        if (lane)
+            parcel->batch_before = number_batch(lane, &parcel->intent);
         TM_TRY(tm_intent_store(run->db, parcel->intent.number, &parcel->intent, 1, parcel->edits,
                                error));
     }
@@ -492,8 +482,7 @@ enum tm_status tm_delivery_begin(struct tm_run *run, const char *clearing, bool 
     TM_TRY(tm_delivery_drain(run, error));
     TM_TRY(tm_target_add_key(run, error));
     TM_TRY(tm_run_before_writing(run, error));
-    delivery->intent =
-        (struct tm_intent){.number = ++delivery->number, .batch = ++delivery->lanes[0].batch};
+    delivery->intent = (struct tm_intent){.number = ++delivery->number};
     delivery->parts = 0;
     delivery->whole_set_aside = 0;
     delivery->whole = true;
@@ -506,7 +495,9 @@ enum tm_status tm_delivery_begin(struct tm_run *run, const char *clearing, bool 
 
     const struct tm_writer writer = writer_of(&delivery->lanes[0]);
 
-    if (tm_write_begin(&writer, 0, delivery->intent.batch, error) != TM_OK ||
+    const int64_t before = number_batch(&delivery->lanes[0], &delivery->intent);
+
+    if (tm_write_begin(&writer, &delivery->intent, before, error) != TM_OK ||
         (clearing && tm_write_clear(&writer, clearing, error) != TM_OK))
         return failed_writing(&writer, error);
     return TM_OK;

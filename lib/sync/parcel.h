@@ -49,8 +49,8 @@ struct tm_parcel {
     int64_t round_trip_us; /* How long the receipt took to advance; 0 if there was none. */
     struct tm_refusal last_refusal;
     struct tm_intent intent;
+    int64_t batch_before; /* What the lane's receipt must say when it is written. */
 
-    bool begun; /* Its receipt has been advanced, so it may have been committed. */
     bool done;
     enum tm_status status;
     struct tm_error error;

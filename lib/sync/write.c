@@ -12,8 +12,8 @@ static enum tm_status execute(const struct tm_writer *writer, const char *sql,
     return TM_CALL(writer->link, execute, sql, NULL, error);
 }
 
-enum tm_status tm_write_begin(const struct tm_writer *writer, unsigned lane, int64_t batch,
-                              struct tm_error *error)
+enum tm_status tm_write_begin(const struct tm_writer *writer, const struct tm_intent *intent,
+                              int64_t batch_before, struct tm_error *error)
 {
     TM_TRY(TM_CALL(writer->link, begin, error));
     if (!writer->receipt)
@@ -21,8 +21,9 @@ enum tm_status tm_write_begin(const struct tm_writer *writer, unsigned lane, int
 
     struct tm_receipt receipt = *writer->receipt;
 
-    receipt.batch[lane] = batch - 1;
-    return TM_CALL(writer->link, receipt_advance, &receipt, lane, error);
+    receipt.batch[intent->lane] = batch_before;
+    receipt.next = intent->batch;
+    return TM_CALL(writer->link, receipt_advance, &receipt, (unsigned)intent->lane, error);
 }
 
 enum tm_status tm_write_clear(const struct tm_writer *writer, const char *condition,
@@ -183,9 +184,7 @@ static enum tm_status begin_alone(const struct tm_writer *writer, struct tm_parc
 {
     const int64_t began_us = g_get_monotonic_time();
 
-    parcel->begun = false;
-    TM_TRY(tm_write_begin(writer, (unsigned)parcel->intent.lane, parcel->intent.batch, error));
-    parcel->begun = true;
+    TM_TRY(tm_write_begin(writer, &parcel->intent, parcel->batch_before, error));
     parcel->round_trip_us = writer->receipt ? g_get_monotonic_time() - began_us : 0;
     return TM_OK;
 }

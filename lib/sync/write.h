@@ -12,9 +12,9 @@ struct tm_writer {
     const struct tm_receipt *receipt; /* NULL if the target keeps none. */
 };
 
-/* Opens a transaction that will be the lane's batch of this number. */
-enum tm_status tm_write_begin(const struct tm_writer *writer, unsigned lane, int64_t batch,
-                              struct tm_error *error);
+/* Opens a transaction that will be the intent's batch, and follows this one in its lane. */
+enum tm_status tm_write_begin(const struct tm_writer *writer, const struct tm_intent *intent,
+                              int64_t batch_before, struct tm_error *error);
 enum tm_status tm_write_commit(const struct tm_writer *writer, struct tm_error *error);
 
 /* First in an open transaction: removes the rows that meet the condition. */

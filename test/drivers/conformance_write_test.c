@@ -320,7 +320,8 @@ static struct tm_receipt receipt_now(struct tm_conn *through)
 
 static struct tm_receipt claim(const char *owner)
 {
-    struct tm_receipt receipt = {&table->relation, STREAM, .batch = {0, 5, INT64_C(1) << 40}};
+    struct tm_receipt receipt = {&table->relation, STREAM, .batch = {0, 5, INT64_C(1) << 40},
+                                 .next = (INT64_C(1) << 60) + 1};
 
     g_strlcpy(receipt.owner, owner, sizeof receipt.owner);
     assert_ok(DRIVE(conn, receipt_claim, &receipt));
@@ -349,7 +350,7 @@ START_TEST(receipts_count_commits_and_fence_others)
 
     const struct tm_receipt read = receipt_now(conn);
     ck_assert_str_eq(read.owner, OWNER);
-    ck_assert(read.batch[0] == 0 && read.batch[1] == 6 && read.batch[2] == mine.batch[2]);
+    ck_assert(read.batch[0] == 0 && read.batch[1] == mine.next && read.batch[2] == mine.batch[2]);
 
     const struct tm_receipt theirs = claim(RIVAL);
     assert_status(advance(&mine, 0, true), TM_FENCED);
@@ -397,7 +398,7 @@ START_TEST(receipt_is_read_after_a_commit_under_way)
     wait_until(reading.begun && db_gives(db, waiting[db->engine], "1"));
     assert_ok(DRIVE(conn, commit));
     pthread_join(thread, NULL);
-    ck_assert_int_eq(reading.receipt.batch[1], 6);
+    ck_assert_int_eq(reading.receipt.batch[1], mine.next);
 }
 END_TEST
 

@@ -245,6 +245,34 @@ START_TEST(a_copy_of_the_state_does_not_pass_for_this_daemon)
 }
 END_TEST
 
+START_TEST(a_batch_of_the_copy_is_not_taken_for_one_in_doubt)
+{
+    const struct scene scene = scene_new(SQLITE, POSTGRES, 1);
+    struct db *holder = db_session(scene.dst);
+
+    configure_job(scene.src, scene.dst, "interval = \"50ms\"; watermark = \"none\";", "");
+    sync_once(0);
+    run_ok("cp -a state copy");
+
+    struct process *daemon = daemon_start();
+
+    assert_exit(ctl("run --wait"), 0);
+    db_exec(holder, "BEGIN; LOCK TABLE t");
+    db_exec(scene.src, "UPDATE t SET v = 'mine'");
+    wait_until(db_gives(scene.dst,
+                        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
+                        "AND wait_event_type = 'Lock'",
+                        "1"));
+    process_stop(daemon, SIGKILL);
+    db_exec(holder, "ROLLBACK");
+    db_exec(scene.src, "UPDATE t SET v = 'theirs'");
+    run_ok("tidemarkd -c tidemark.conf --state-dir copy --once");
+    db_exec(scene.src, "UPDATE t SET v = 'mine'");
+    sync_once(0);
+    assert_same(scene.src, scene.dst, ROWS);
+}
+END_TEST
+
 START_TEST(other_settings_do_not_inherit_a_position)
 {
     const struct scene scene = scene_new(_i, SQLITE, 3);
@@ -342,6 +370,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_lost_state_costs_one_pass_or_stops_an_append, 0, 2 * ENGINES);
     tcase_add_loop_test(tests, of_two_daemons_only_one_writes, 0, ENGINES);
     tcase_add_loop_test(tests, a_copy_of_the_state_does_not_pass_for_this_daemon, 0, ENGINES);
+    tcase_add_test(tests, a_batch_of_the_copy_is_not_taken_for_one_in_doubt);
     tcase_add_loop_test(tests, other_settings_do_not_inherit_a_position, 0, ENGINES);
     tcase_add_loop_test(tests, a_damaged_or_newer_state_is_reported_and_left_alone, 0, 4);
     tcase_add_loop_test(tests, a_full_disk_doubles_nothing, 0, SERVERS);
