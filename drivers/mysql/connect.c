@@ -264,6 +264,7 @@ static void session_free(struct tm_mysql *my)
         g_hash_table_unref(my->collations);
     tm_mysql_address_clear(&my->address);
     g_free(my->mark);
+    g_free(my->receipt_step);
     g_free(my);
 }
 

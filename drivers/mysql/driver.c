@@ -41,12 +41,22 @@ static enum tm_status begin(struct tm_conn *conn, struct tm_error *error)
 
 static enum tm_status commit(struct tm_conn *conn, struct tm_error *error)
 {
+    if (tm_mysql_of(conn)->receipt_step)
+        TM_TRY(tm_mysql_make_ready(tm_mysql_of(conn), 0, error));
     return execute(conn, "COMMIT", NULL, error);
 }
 
 static enum tm_status rollback(struct tm_conn *conn, struct tm_error *error)
 {
+    g_clear_pointer(&tm_mysql_of(conn)->receipt_step, g_free);
     return execute(conn, "ROLLBACK", NULL, error);
+}
+
+static enum tm_status receipt_advance(struct tm_conn *conn, const struct tm_receipt *receipt,
+                                      unsigned lane, struct tm_error *error G_GNUC_UNUSED)
+{
+    tm_mysql_of(conn)->receipt_step = tm_sql_receipt_step(conn, receipt, lane);
+    return TM_OK;
 }
 
 /* AUTO_INCREMENT follows explicit values by itself, so there is no advance_sequences. InnoDB keeps
@@ -74,5 +84,5 @@ const struct tm_driver tm_mysql_driver = {
     .write = tm_mysql_write,
     .receipt_read = tm_sql_receipt_read,
     .receipt_claim = tm_sql_receipt_claim,
-    .receipt_advance = tm_sql_receipt_advance,
+    .receipt_advance = receipt_advance,
 };

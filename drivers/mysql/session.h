@@ -35,8 +35,9 @@ struct tm_mysql {
     bool cannot_list;       /* The list of transactions has been refused. */
     GHashTable *collations; /* Those that the server has; NULL until needed. */
 
-    bool begin_due;   /* A transaction starts with the next statement. */
-    int64_t affected; /* By the last statement that gave no rows. */
+    bool begin_due;     /* A transaction starts with the next statement. */
+    char *receipt_step; /* Travels with each request, until it has succeeded; or NULL. */
+    int64_t affected;   /* By the last statement that gave no rows. */
     struct tm_mysql_reader *reader;
     struct tm_mysql_feed *feed; /* The only thing that a request for a local file can get. */
 };

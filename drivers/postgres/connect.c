@@ -215,6 +215,7 @@ void pg_close(struct tm_conn *base)
     if (conn->socket >= 0)
         close(conn->socket);
     g_string_free(conn->scratch, TRUE);
+    g_free(conn->receipt_step);
     g_free(conn);
 }
 

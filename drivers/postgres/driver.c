@@ -29,5 +29,5 @@ const struct tm_driver tm_postgres_driver = {
     .advance_sequences = pg_advance_sequences,
     .receipt_read = tm_sql_receipt_read,
     .receipt_claim = tm_sql_receipt_claim,
-    .receipt_advance = tm_sql_receipt_advance,
+    .receipt_advance = pg_receipt_advance,
 };

@@ -32,6 +32,7 @@ struct pg_conn {
     atomic_bool interrupted;
     enum tm_role role;
     bool in_transaction; /* As the caller sees it: BEGIN travels with the first statement. */
+    char *receipt_step;  /* Travels with each request, until it has succeeded; or NULL. */
     bool raw_bytes;      /* The database has no encoding, and counts bytes as characters. */
     const struct tm_read *read;
     bool header_due; /* The read has yet to meet the header of its COPY data. */
@@ -66,7 +67,10 @@ enum tm_status pg_fail_stale(const struct tm_column *column, struct tm_error *er
 /* The statement that the next request must start with, or NULL. */
 const char *pg_opening(const struct pg_conn *conn);
 
-/* Sends statements, which run in one transaction, after that opening. */
+/* Judges the result of the receipt's step. */
+enum tm_status pg_take_receipt(struct pg_conn *conn, PGresult *result, struct tm_error *error);
+
+/* Sends statements, which run in one transaction, after that opening and that step. */
 enum tm_status pg_send(struct pg_conn *conn, const char *sql, struct tm_error *error);
 
 /* Takes results up to the next that has rows or starts a COPY. After a failure none are left. */
@@ -76,6 +80,9 @@ enum tm_status pg_next(struct pg_conn *conn, enum pg_activity activity, PGresult
 /* Takes all remaining results. `last`, which may be NULL, gets the last on success. */
 enum tm_status pg_finish(struct pg_conn *conn, enum pg_activity activity, PGresult **last,
                          struct tm_error *error);
+
+/* Drops all remaining results after a failure. Returns that failure, or else the link's. */
+enum tm_status pg_abandon(struct pg_conn *conn, struct tm_error *error);
 
 /* Runs statements, of which `count` give rows. On failure the results are NULL. */
 enum tm_status pg_ask(struct pg_conn *conn, const char *sql, PGresult **results, size_t count,
@@ -117,6 +124,8 @@ enum tm_status pg_execute(struct tm_conn *base, const char *sql, int64_t *affect
 enum tm_status pg_begin(struct tm_conn *base, struct tm_error *error);
 enum tm_status pg_commit(struct tm_conn *base, struct tm_error *error);
 enum tm_status pg_rollback(struct tm_conn *base, struct tm_error *error);
+enum tm_status pg_receipt_advance(struct tm_conn *base, const struct tm_receipt *receipt,
+                                  unsigned lane, struct tm_error *error);
 
 /* catalog.c */
 enum tm_status pg_list_tables(struct tm_conn *base, GArray *tables, struct tm_error *error);

@@ -30,17 +30,13 @@ enum tm_status pg_read_start(struct tm_conn *base, const struct tm_read *read,
 {
     struct pg_conn *conn = pg_conn_of(base);
     g_autoptr(PGresult) types = NULL;
-    struct tm_error ignored;
 
     TM_TRY(send_read(conn, read->sql, error));
     TM_TRY(pg_next(conn, PG_DESCRIBED, NULL, error));
     TM_TRY(pg_next(conn, PG_DESCRIBED, &types, error));
-    if (check_types(types, read, error) != TM_OK) {
-        /* The rows are on their way, and the connection is of no use until they have passed. */
-        if (pg_finish(conn, PG_DESCRIBED, NULL, &ignored) == TM_RETRY)
-            *error = ignored;
-        return error->status;
-    }
+    /* The rows are on their way, and the connection is of no use until they have passed. */
+    if (check_types(types, read, error) != TM_OK)
+        return pg_abandon(conn, error);
     TM_TRY(pg_next(conn, PG_DESCRIBED, NULL, error));
     conn->read = read;
     conn->header_due = true;

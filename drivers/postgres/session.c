@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Sends statements, takes their results, and keeps track of the transaction. */
 #include "drivers/postgres/postgres.h"
-#include "lib/sql/sql.h"
+#include "drivers/sql/statements.h"
 
 /* At any stricter level, a snapshot could be older than the lock that a statement waited for. */
 #define LEVEL "ISOLATION LEVEL READ COMMITTED"
@@ -16,14 +16,47 @@ const char *pg_opening(const struct pg_conn *conn)
     return conn->in_transaction ? "BEGIN READ ONLY, " LEVEL : "SET TRANSACTION READ ONLY, " LEVEL;
 }
 
+enum tm_status pg_receipt_advance(struct tm_conn *base, const struct tm_receipt *receipt,
+                                  unsigned lane, struct tm_error *error G_GNUC_UNUSED)
+{
+    pg_conn_of(base)->receipt_step = tm_sql_receipt_step(base, receipt, lane);
+    return TM_OK;
+}
+
+enum tm_status pg_take_receipt(struct pg_conn *conn, PGresult *result, struct tm_error *error)
+{
+    const enum tm_status status = PQresultStatus(result) == PGRES_COMMAND_OK
+                                      ? TM_OK
+                                      : pg_fail(conn, result, PG_ASKING, error);
+
+    TM_TRY(tm_sql_receipt_judge(status, status == TM_OK ? pg_affected(result) : 0, error));
+    g_clear_pointer(&conn->receipt_step, g_free);
+    return TM_OK;
+}
+
+/* After a step that failed, the rest of the request runs, but only up to a COPY. So it does not
+ * reach the COMMIT that may follow one. */
+static enum tm_status await_receipt(struct pg_conn *conn, bool opened, struct tm_error *error)
+{
+    g_autoptr(PGresult) result = PQgetResult(conn->link);
+
+    if (opened && PQresultStatus(result) == PGRES_COMMAND_OK)
+        return await_receipt(conn, false, error);
+    return pg_take_receipt(conn, result, error) == TM_OK ? TM_OK : pg_abandon(conn, error);
+}
+
 enum tm_status pg_send(struct pg_conn *conn, const char *sql, struct tm_error *error)
 {
     const char *opening = pg_opening(conn);
-    g_autofree char *opened = opening ? g_strconcat(opening, "; ", sql, NULL) : NULL;
+    g_autoptr(GString) request = g_string_new(NULL);
 
-    if (conn->interrupted || !PQsendQuery(conn->link, opened ? opened : sql))
+    if (opening)
+        g_string_append_printf(request, "%s; ", opening);
+    if (conn->receipt_step)
+        g_string_append_printf(request, "%s; ", conn->receipt_step);
+    if (conn->interrupted || !PQsendQuery(conn->link, g_string_append(request, sql)->str))
         return pg_fail(conn, NULL, PG_ASKING, error);
-    return TM_OK;
+    return conn->receipt_step ? await_receipt(conn, opening != NULL, error) : TM_OK;
 }
 
 /* Gets past a COPY that nobody is going to serve. */
@@ -37,6 +70,22 @@ static bool skip_copy(PGconn *link, ExecStatusType state)
     while ((size = PQgetCopyData(link, &data, false)) > 0)
         PQfreemem(data);
     return size == -1;
+}
+
+/* A COPY then fails as cancelled, which says nothing about the link. */
+enum tm_status pg_abandon(struct pg_conn *conn, struct tm_error *error)
+{
+    if (error->status == TM_RETRY)
+        return TM_RETRY;
+    for (PGresult *result; (result = PQgetResult(conn->link));) {
+        const ExecStatusType state = PQresultStatus(result);
+
+        PQclear(result);
+        if ((state == PGRES_COPY_IN || state == PGRES_COPY_OUT) && !skip_copy(conn->link, state))
+            return pg_fail(conn, NULL, PG_ASKING, error);
+    }
+    return PQstatus(conn->link) == CONNECTION_OK ? error->status
+                                                 : pg_fail(conn, NULL, PG_ASKING, error);
 }
 
 enum tm_status pg_finish(struct pg_conn *conn, enum pg_activity activity, PGresult **last,
@@ -142,6 +191,7 @@ static enum tm_status end_transaction(struct pg_conn *conn, const char *verb,
                                       struct tm_error *error)
 {
     conn->in_transaction = false;
+    g_clear_pointer(&conn->receipt_step, g_free);
     if (PQtransactionStatus(conn->link) == PQTRANS_IDLE && !conn->interrupted)
         return TM_OK;
     return pg_execute(&conn->base, verb, NULL, error);
@@ -153,6 +203,8 @@ enum tm_status pg_commit(struct tm_conn *base, struct tm_error *error)
     /* The server would answer COMMIT by rolling back, with no error. */
     const bool failed = PQtransactionStatus(conn->link) == PQTRANS_INERROR;
 
+    if (conn->receipt_step && !failed)
+        TM_TRY(pg_execute(base, "", NULL, error));
     TM_TRY(end_transaction(conn, failed ? "ROLLBACK" : "COMMIT", error));
     return failed ? tm_fail(error, TM_FAILED, "the transaction had failed, and was rolled back")
                   : TM_OK;

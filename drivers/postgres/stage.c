@@ -9,6 +9,7 @@
 /* What a statement's result is good for. */
 enum purpose {
     NOTHING,
+    RECEIPT,
     TYPES,   /* The columns' present types. */
     ALTERED, /* A value that the server would alter, and what it would make of it. */
     PRESENT, /* A row for each one of the table that is to be changed. */
@@ -66,6 +67,8 @@ static void send_plain(struct stage *stage, const char *sql)
 static enum tm_status judge(struct stage *stage, PGresult *result, enum purpose purpose,
                             struct tm_error *error)
 {
+    if (purpose == RECEIPT)
+        return pg_take_receipt(stage->conn, result, error);
     if (PQresultStatus(result) != PGRES_COMMAND_OK && PQresultStatus(result) != PGRES_TUPLES_OK)
         return pg_fail(stage->conn, result, PG_WRITING, error);
     if (purpose == TYPES)
@@ -302,6 +305,10 @@ static enum tm_status run_in_pipeline(struct stage *stage, struct tm_error *erro
         return pg_fail(conn, NULL, PG_WRITING, error);
     if (opening)
         send_plain(stage, opening);
+    if (conn->receipt_step) {
+        g_string_assign(stage->sql, conn->receipt_step);
+        send_built(stage, RECEIPT, 0, 0);
+    }
 
     const enum tm_status status = run(stage, error);
 

@@ -75,15 +75,7 @@ static enum tm_status copy(struct pg_conn *conn, const struct tm_write *write,
     TM_TRY(pg_next(conn, PG_WRITING, NULL, error));
     if (pg_check_types(types, write, error) == TM_OK && send_rows(conn, write, error) == TM_OK)
         return pg_finish(conn, PG_WRITING, NULL, error);
-    if (error->status == TM_RETRY)
-        return TM_RETRY;
-    /* The COPY then fails as cancelled, which says nothing about the link. */
-    if (PQputCopyEnd(conn->link, "abandoned") == 1)
-        for (PGresult *result; (result = PQgetResult(conn->link));)
-            PQclear(result);
-    if (PQstatus(conn->link) != CONNECTION_OK)
-        return pg_fail(conn, NULL, PG_WRITING, error);
-    return error->status;
+    return pg_abandon(conn, error);
 }
 
 static bool suits_copy(const struct tm_write *write)

@@ -175,20 +175,31 @@ enum tm_status tm_sql_receipt_claim(struct tm_conn *conn, const struct tm_receip
     return finish(conn, store(conn, receipt, error), error);
 }
 
-enum tm_status tm_sql_receipt_advance(struct tm_conn *conn, const struct tm_receipt *receipt,
-                                      unsigned lane, struct tm_error *error)
+char *tm_sql_receipt_step(const struct tm_conn *conn, const struct tm_receipt *receipt,
+                          unsigned lane)
 {
-    g_autoptr(GString) sql = statement(conn, receipt, "UPDATE ");
-    int64_t affected = 0;
+    GString *sql = statement(conn, receipt, "UPDATE ");
 
     append(sql, conn,
            " SET \"batch\" = %" PRId64 " WHERE \"stream\" = '%s' AND \"lane\" = %u"
            " AND \"owner\" = '%s' AND \"batch\" = %" PRId64,
            receipt->next, receipt->stream, lane, receipt->owner, receipt->batch[lane]);
+    return g_string_free(sql, FALSE);
+}
 
-    const enum tm_status status = conn->driver->execute(conn, sql->str, &affected, error);
-
+enum tm_status tm_sql_receipt_judge(enum tm_status status, int64_t affected, struct tm_error *error)
+{
     if (status == TM_MISSING || (status == TM_OK && affected != 1))
         return tm_fail(error, TM_FENCED, "the receipt in the target is not the one last written");
-    return status;
+    return tm_blames_rows(status) ? error->status = TM_FAILED : status;
+}
+
+enum tm_status tm_sql_receipt_advance(struct tm_conn *conn, const struct tm_receipt *receipt,
+                                      unsigned lane, struct tm_error *error)
+{
+    g_autofree char *sql = tm_sql_receipt_step(conn, receipt, lane);
+    int64_t affected = 0;
+    const enum tm_status status = conn->driver->execute(conn, sql, &affected, error);
+
+    return tm_sql_receipt_judge(status, affected, error);
 }

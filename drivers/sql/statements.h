@@ -40,3 +40,10 @@ enum tm_status tm_sql_receipt_claim(struct tm_conn *conn, const struct tm_receip
                                     struct tm_error *error);
 enum tm_status tm_sql_receipt_advance(struct tm_conn *conn, const struct tm_receipt *receipt,
                                       unsigned lane, struct tm_error *error);
+
+/* The two halves of that, for a driver that holds it back: a new statement, and what follows from
+ * its outcome and the rows that it matched. */
+char *tm_sql_receipt_step(const struct tm_conn *conn, const struct tm_receipt *receipt,
+                          unsigned lane);
+enum tm_status tm_sql_receipt_judge(enum tm_status status, int64_t affected,
+                                    struct tm_error *error);

@@ -77,6 +77,7 @@ const struct tm_driver tm_sqlite_driver = {
     .schemes = (const char *const[]){"sqlite", NULL},
     .max_writers = 1,
     .names_files = true,
+    .short_reads = true,
     .identify = tm_sqlite_identify,
     .open = tm_sqlite_open,
     .close = tm_sqlite_close,

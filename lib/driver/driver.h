@@ -118,6 +118,7 @@ struct tm_driver {
     unsigned max_writers;       /* Transactions that can write to one database at once; 0: many. */
     bool names_files;           /* What follows the scheme is a path. */
     bool late_key;              /* Adding a new table's key after its first load is faster. */
+    bool short_reads;           /* A read costs little to start, and more once it passes a batch. */
 
     /* Requests are slow and billed, so the core gathers many writes into one transaction, uses one
      * lane, and stays away while it has nothing to write. Such a driver is only a target, and needs
@@ -221,7 +222,8 @@ struct tm_driver {
                                     struct tm_error *error);
 
     /* First in a transaction: moves the lane's batch to `next`; TM_FENCED unless it and the owner
-     * were as given. */
+     * were as given. It may be held back to travel with the next statement; that one then fails in
+     * its place, and nothing can be committed. */
     enum tm_status (*receipt_advance)(struct tm_conn *conn, const struct tm_receipt *receipt,
                                       unsigned lane, struct tm_error *error);
 };

@@ -9,6 +9,8 @@
 
 /* For this long, those who want a database that could not be reached get the same answer. */
 #define FAILURE_STANDS_US (500 * TM_MILLISECOND)
+/* Lanes mostly wait, for the network and for commits, so there may be more of them than cores. */
+#define FEWEST_LANES 3U
 
 struct tm_pool *tm_pool_new(struct tm_config *config, const struct tm_connection *connection)
 {
@@ -17,7 +19,7 @@ struct tm_pool *tm_pool_new(struct tm_config *config, const struct tm_connection
     pool->config = tm_config_ref(config);
     pool->connection = connection;
     pool->max_writers = connection->driver->max_writers;
-    pool->lanes = MIN(g_get_num_processors(), TM_LANES);
+    pool->lanes = CLAMP(g_get_num_processors(), FEWEST_LANES, TM_LANES);
     pool->idle = g_ptr_array_new();
     pool->busy = g_ptr_array_new();
     pool->listing.work = g_array_new(FALSE, TRUE, sizeof(struct tm_work));

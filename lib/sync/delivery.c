@@ -11,8 +11,6 @@
 /* Rows that wait for other rows do not count towards max_rejects until they are this many times it.
  */
 #define WAITING_FACTOR 100
-/* Beyond this round trip, lanes mostly wait, so there may be more of them than cores. */
-#define FAR_US (2 * TM_MILLISECOND)
 /* A transaction that gathers parcels is committed when their rows are this large. */
 #define GATHERED_BYTES ((size_t)256 << 20)
 
@@ -21,6 +19,7 @@ struct lane {
     struct tm_link *link; /* NULL for the first lane. */
     pthread_t thread;
     bool started;
+    bool ready;    /* It has its connection. */
     GQueue queue;  /* Its head is being written. */
     int64_t batch; /* The last that it was given. */
 };
@@ -28,7 +27,7 @@ struct lane {
 struct tm_delivery {
     struct tm_run *run;
     struct tm_receipt receipt;
-    pthread_mutex_t mutex; /* Guards the lanes' queues, the parcels' `done`, and the next two. */
+    pthread_mutex_t mutex; /* Guards `queue`, `ready`, the parcels' `done`, and the next two. */
     pthread_cond_t changed;
     bool failed, closing;
 
@@ -38,8 +37,7 @@ struct tm_delivery {
     GPtrArray *parcels;
     int64_t number;
     bool met_conflict, writing;
-    size_t stride;         /* That of the last parcel written. */
-    int64_t round_trip_us; /* The shortest so far; 0 if none is known. */
+    size_t stride; /* That of the last parcel written. */
     int64_t kept;
     char *kept_reason;
 
@@ -78,7 +76,8 @@ static struct tm_delivery *delivery_of(struct tm_run *run)
     pthread_mutex_init(&delivery->mutex, NULL);
     pthread_cond_init(&delivery->changed, NULL);
     for (unsigned i = 0; i < TM_LANES; i++)
-        delivery->lanes[i] = (struct lane){.delivery = delivery, .batch = run->position->batch[i]};
+        delivery->lanes[i] =
+            (struct lane){.delivery = delivery, .ready = i == 0, .batch = run->position->batch[i]};
     return delivery;
 }
 
@@ -155,8 +154,18 @@ static void *run_lane(void *argument)
 {
     struct lane *lane = argument;
     struct tm_delivery *delivery = lane->delivery;
+    const struct tm_run *run = delivery->run;
+    struct tm_error ignored;
+
+    /* Reading goes on while a further lane connects, and without it if it cannot. */
+    if (lane != delivery->lanes &&
+        tm_pool_take(run->spec->target_pool, TM_TARGET, &run->stream->ending, &lane->link,
+                     &ignored) != TM_OK)
+        return NULL;
+
     TM_LOCKED(&delivery->mutex);
 
+    lane->ready = true;
     while (!delivery->closing) {
         struct tm_parcel *parcel = g_queue_peek_head(&lane->queue);
 
@@ -275,9 +284,6 @@ static enum tm_status reap(struct tm_delivery *delivery, unsigned keep, struct t
             return first_failure(delivery, error);
         delivery->met_conflict |= parcel->conflicted;
         delivery->stride = parcel->stride;
-        if (parcel->round_trip_us > 0 &&
-            (delivery->round_trip_us == 0 || parcel->round_trip_us < delivery->round_trip_us))
-            delivery->round_trip_us = parcel->round_trip_us;
         g_queue_push_tail(&delivery->spare, g_queue_pop_head(&delivery->flight));
         TM_TRY(settle(delivery, parcel, error));
     }
@@ -353,20 +359,18 @@ static bool can_share(const struct tm_delivery *delivery, const struct tm_parcel
     return can;
 }
 
+static bool start_lane(struct lane *lane)
+{
+    return lane->started =
+               lane->started || pthread_create(&lane->thread, NULL, run_lane, lane) == 0;
+}
+
 static void add_lane(struct tm_delivery *delivery)
 {
-    struct tm_run *run = delivery->run;
-    const unsigned most =
-        MAX(run->spec->target_pool->lanes, delivery->round_trip_us > FAR_US ? TM_FAR_LANES : 1);
-    struct tm_error ignored;
+    struct tm_pool *pool = delivery->run->spec->target_pool;
 
-    if (delivery->lane_count >= most || !tm_pool_reserve(run->spec->target_pool, TM_TARGET, 1))
-        return;
-    if (tm_pool_take(run->spec->target_pool, TM_TARGET, &run->stream->ending,
-                     &delivery->lanes[delivery->lane_count].link, &ignored) == TM_OK)
-        delivery->lane_count++;
-    else
-        tm_pool_unreserve(run->spec->target_pool, TM_TARGET);
+    if (delivery->lane_count < pool->lanes && tm_pool_reserve(pool, TM_TARGET, 1))
+        start_lane(&delivery->lanes[delivery->lane_count++]);
 }
 
 static struct lane *idlest_lane(struct tm_delivery *delivery, unsigned *waiting)
@@ -375,7 +379,7 @@ static struct lane *idlest_lane(struct tm_delivery *delivery, unsigned *waiting)
     TM_LOCKED(&delivery->mutex);
 
     for (unsigned i = 1; i < delivery->lane_count; i++)
-        if (delivery->lanes[i].queue.length < best->queue.length)
+        if (delivery->lanes[i].ready && delivery->lanes[i].queue.length < best->queue.length)
             best = &delivery->lanes[i];
     *waiting = best->queue.length;
     return best;
@@ -398,10 +402,9 @@ static enum tm_status choose_lane(struct tm_delivery *delivery, const struct tm_
     *lane = &delivery->lanes[0];
     if (!can_share(delivery, parcel))
         return TM_OK;
-    idlest_lane(delivery, &waiting);
+    *lane = idlest_lane(delivery, &waiting);
     if (waiting > 0)
         add_lane(delivery);
-    *lane = idlest_lane(delivery, &waiting);
     return TM_OK;
 }
 
@@ -410,9 +413,8 @@ static enum tm_status hand_over(struct lane *lane, struct tm_parcel *parcel, str
     struct tm_delivery *delivery = lane->delivery;
     TM_LOCKED(&delivery->mutex);
 
-    if (!lane->started && pthread_create(&lane->thread, NULL, run_lane, lane) != 0)
+    if (!start_lane(lane))
         return tm_fail(error, TM_RETRY, "cannot start a thread");
-    lane->started = true;
     g_queue_push_tail(&lane->queue, parcel);
     pthread_cond_broadcast(&delivery->changed);
     return TM_OK;

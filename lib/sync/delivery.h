@@ -10,9 +10,6 @@
 
 #include "lib/sync/parcel.h"
 
-/* How many lanes go to a target that is far away, however few the cores. */
-#define TM_FAR_LANES 3U
-
 void tm_delivery_free(struct tm_delivery *delivery);
 
 /* Gives an empty parcel, which must be submitted, waiting if too many are under way. */

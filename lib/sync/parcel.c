@@ -122,9 +122,27 @@ void tm_parcel_encode(struct tm_parcel *parcel, const struct tm_plan *plan)
     *(parcel->removal ? &parcel->intent.counts.deleted : &parcel->intent.counts.written) = sent;
 }
 
+/* A key must be one that check_key() has nothing to say about. */
+static bool is_verbatim(const struct tm_plan *plan)
+{
+    bool verbatim = plan->written->len == plan->inputs->len;
+
+    for (size_t i = 0; verbatim && i < plan->written->len; i++) {
+        const struct tm_output *output = plan->written->pdata[i];
+        const struct tm_column *column = output->column;
+
+        verbatim = output->origin == TM_FROM_INPUT && output->input == i &&
+                   column->kind == output->like->kind && !column->adapt &&
+                   !((column->flags | output->like->flags) & TM_LOOSE) &&
+                   (!output->is_key || ((column->flags & TM_NOT_NULL) && column->kind != TM_FLOAT));
+    }
+    return verbatim;
+}
+
 void tm_mapper_init(struct tm_mapper *mapper, const struct tm_run *run)
 {
     *mapper = (struct tm_mapper){.plan = run->stream->plan,
+                                 .verbatim = is_verbatim(run->stream->plan),
                                  .on_unfit = run->spec->target->on_unfit,
                                  .now = tm_integer(TM_INSTANT, g_get_real_time() - TM_EPOCH_US)};
     tm_fitter_init(&mapper->fitter, false);

@@ -45,8 +45,7 @@ struct tm_parcel {
     bool conflicted; /* That hope was wrong. */
     int64_t room;    /* How many more rows may be set aside. */
     int64_t set_aside;
-    size_t stride;         /* If not 0: about how many rows the target takes between refusals. */
-    int64_t round_trip_us; /* How long the receipt took to advance; 0 if there was none. */
+    size_t stride; /* If not 0: about how many rows the target takes between refusals. */
     struct tm_refusal last_refusal;
     struct tm_intent intent;
     int64_t batch_before; /* What the lane's receipt must say when it is written. */
@@ -80,6 +79,7 @@ struct tm_mapper {
     struct tm_fitter fitter;
     enum tm_on_unfit on_unfit;
     struct tm_value now;
+    bool verbatim; /* The columns written are the inputs, and take those as they are if they fit. */
 };
 
 void tm_mapper_init(struct tm_mapper *mapper, const struct tm_run *run);
@@ -100,6 +100,15 @@ static inline struct tm_value tm_mapper_source(const struct tm_mapper *mapper,
 /* Gives the value of one written column, or the reason why there is none. */
 const char *tm_mapper_value(struct tm_mapper *mapper, size_t column, const struct tm_value *inputs,
                             struct tm_value *value);
+
+/* Whether the target row is the source row, cell for cell. If not, it may still be mapped. */
+static inline bool tm_mapper_passes(struct tm_mapper *mapper, const struct tm_value *inputs)
+{
+    const GPtrArray *columns = mapper->plan->columns;
+
+    return mapper->verbatim &&
+           tm_fit_unchanged(&mapper->fitter, tm_columns_of(columns), inputs, columns->len);
+}
 
 /* Adds a row of the first `count` written columns, or else says why not. */
 bool tm_mapper_row(struct tm_mapper *mapper, const struct tm_value *inputs, size_t count,

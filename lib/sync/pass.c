@@ -120,6 +120,15 @@ static int64_t turn_length(const struct tm_run *run, const struct tm_request *re
     return TURN_US;
 }
 
+static int64_t next_page_rows(const struct tm_run *run, int64_t wanted_us, int64_t took_us)
+{
+    const int64_t rows = run->stream->page_rows * MIN(wanted_us, took_us * 10) / took_us;
+    const int64_t most =
+        run->source->conn->driver->short_reads ? tm_slice_batch_rows(run) : 2000000;
+
+    return MAX(MIN(rows, most), 100);
+}
+
 static enum tm_status read_pages(struct tm_run *run, struct tm_slice *slice, int64_t turn_us,
                                  struct tm_error *error)
 {
@@ -139,8 +148,7 @@ static enum tm_status read_pages(struct tm_run *run, struct tm_slice *slice, int
         const int64_t took_us = MAX(g_get_monotonic_time() - now_us, 1);
 
         now_us += took_us;
-        stream->page_rows =
-            CLAMP(stream->page_rows * MIN(page_us, took_us * 10) / took_us, 100, 2000000);
+        stream->page_rows = next_page_rows(run, page_us, took_us);
         if (now_us - stream->pass_saved_us > CHECKPOINT_US && !run->position->pass.read_all)
             TM_TRY(checkpoint(run, error));
     }

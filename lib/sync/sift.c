@@ -19,8 +19,7 @@ enum verdict {
 };
 
 struct row {
-    const char *cells;
-    struct tm_span digested;
+    struct tm_span cells, digested;
     struct tm_value watermark;
     struct tm_item item;
     bool found, same_watermark;
@@ -249,13 +248,23 @@ static enum verdict judge_keyless(struct tm_sieve *sieve, struct row *row)
     return had && !sieve->slice->force ? RENEW : SEND;
 }
 
-static void map(struct tm_sieve *sieve, struct tm_parcel *parcel, struct tm_item *item)
+static bool add_row(struct tm_sieve *sieve, struct tm_span cells, struct tm_parcel *parcel,
+                    struct tm_refusal *refusal)
+{
+    if (!tm_mapper_passes(&sieve->mapper, sieve->inputs))
+        return tm_mapper_row(&sieve->mapper, sieve->inputs, parcel->columns->len, &parcel->rows,
+                             refusal);
+    tm_row_put(&parcel->rows, cells.bytes, cells.size);
+    return true;
+}
+
+static void map(struct tm_sieve *sieve, struct tm_span cells, struct tm_parcel *parcel,
+                struct tm_item *item)
 {
     const struct tm_table *target = sieve->mapper.plan->target;
     struct tm_refusal refusal;
 
-    if (!tm_mapper_row(&sieve->mapper, sieve->inputs, parcel->columns->len, &parcel->rows,
-                       &refusal)) {
+    if (!add_row(sieve, cells, parcel, &refusal)) {
         tm_parcel_set_aside(parcel, item, refusal);
     } else if (target->max_row_bytes > 0 &&
                parcel->rows.bytes->len - item->row_at > target->max_row_bytes) {
@@ -290,22 +299,22 @@ static void pack(struct tm_sieve *sieve, struct row *row, enum verdict verdict,
         row->item.entry.ordinal = ORDINAL(position->next_ordinal++);
     row->item.entry.epoch = EPOCH(position->epoch);
     row->item.fate = verdict == SEND ? TM_SEND : TM_NOTE;
-    row->item.source_at = (uint32_t)(row->cells - parcel->source.bytes->str);
+    row->item.source_at = (uint32_t)(row->cells.bytes - parcel->source.bytes->str);
     sieve->all_new &= !row->found;
 
     struct tm_item *item = tm_parcel_add(parcel, &row->item, tm_span_of(name ? name : sieve->key));
 
     if (verdict == SEND)
-        map(sieve, parcel, item);
+        map(sieve, row->cells, parcel, item);
 }
 
-static void sift_row(struct tm_sieve *sieve, const char *cells, struct tm_parcel *parcel,
+static void sift_row(struct tm_sieve *sieve, struct tm_span cells, struct tm_parcel *parcel,
                      const GString *name)
 {
     const struct tm_run *run = sieve->run;
     const struct tm_plan *plan = run->stream->plan;
     struct tm_slice *slice = sieve->slice;
-    struct row row = {.cells = cells, .digested = tm_read_inputs(plan, cells, sieve->inputs)};
+    struct row row = {.cells = cells, .digested = tm_read_inputs(plan, cells.bytes, sieve->inputs)};
     enum verdict verdict = SEND;
 
     row.item.entry.digest = tm_digest(row.digested);
@@ -346,13 +355,14 @@ enum tm_status tm_sift(struct tm_sieve *sieve, const struct tm_batch *rows,
     if (db)
         tm_db_begin(db, false);
     for (size_t i = 0; rest.count > 0 && (!parcel || parcel->set_aside <= parcel->room); i++) {
-        const char *cells = tm_rows_next(&rest);
+        const char *start = tm_rows_next(&rest);
+        const struct tm_span cells = {start, (size_t)(rest.at - start)};
         const int64_t fresh = slice->tally.fresh;
 
         sift_row(sieve, cells, parcel, named ? names->pdata[i] : NULL);
         if (slice->preview && slice->tally.fresh > fresh &&
             slice->preview->rows < slice->preview_rows)
-            tm_row_put(slice->preview, cells, (size_t)(rest.at - cells));
+            tm_row_put(slice->preview, cells.bytes, cells.size);
     }
     slice->tally.rows += (int64_t)rows->rows;
     slice->tally.bytes += (int64_t)rows->bytes->len;

@@ -19,30 +19,46 @@ struct slicing {
     bool read_all; /* The source's connection is free again. */
 };
 
-static size_t next_limit(const struct tm_link *link, size_t budget, const struct tm_batch *batch)
+static size_t batch_limit(const struct tm_link *link, size_t budget, size_t row_bytes)
 {
     const int64_t rate = link->pool->connection->max_rows_per_second;
-    const size_t most = budget / MAX(link->pool->lanes, TM_FAR_LANES);
+    const size_t most = budget / link->pool->lanes;
     const size_t rows =
         rate > 0 && link->role == TM_SOURCE ? (size_t)MIN(rate / 4 + 1, BATCH_ROWS) : BATCH_ROWS;
 
-    return MIN(most, (batch->rows > 0 ? batch->bytes->len / batch->rows : 24) * rows);
+    return MIN(most, (row_bytes ?: 24) * rows);
 }
 
-static enum tm_status read_within(size_t budget, struct tm_link *link, const struct tm_read *read,
-                                  const char *what, tm_take_fn *take, void *context,
-                                  struct tm_error *error)
+/* Changes take more memory than new rows: they are staged, and dirty the ledger's pages. */
+static size_t source_budget(const struct tm_run *run)
+{
+    return run->position->loaded ? BATCH_BYTES / 2 : BATCH_BYTES;
+}
+
+int64_t tm_slice_batch_rows(const struct tm_run *run)
+{
+    const size_t row_bytes = run->stream->row_bytes;
+
+    return (int64_t)(batch_limit(run->source, source_budget(run), row_bytes) * 7 / 8 /
+                     (row_bytes + 1));
+}
+
+static enum tm_status read_within(size_t budget, size_t *row_bytes, struct tm_link *link,
+                                  const struct tm_read *read, const char *what, tm_take_fn *take,
+                                  void *context, struct tm_error *error)
 {
     TM_AUTO_BATCH batch = tm_batch_new();
-    size_t limit = next_limit(link, budget, &batch);
     enum tm_status status = TM_CALL(link, read_start, read, error);
     bool done = false, stop = false;
 
     while (status == TM_OK && !done && !stop) {
+        const size_t limit = batch_limit(link, budget, *row_bytes);
+
         tm_batch_clear(&batch);
         if ((status = TM_CALL(link, read_next, &batch, limit, &done, error)) != TM_OK)
             break;
-        limit = next_limit(link, budget, &batch);
+        if (batch.rows > 0)
+            *row_bytes = batch.bytes->len / batch.rows;
         if (link->role == TM_SOURCE)
             tm_link_pace(link, batch.rows);
         status = *link->ending != TM_GO_ON ? tm_fail(error, TM_CANCELLED, "interrupted")
@@ -56,7 +72,7 @@ static enum tm_status read_within(size_t budget, struct tm_link *link, const str
 enum tm_status tm_read_batches(struct tm_link *link, const struct tm_read *read, const char *what,
                                tm_take_fn *take, void *context, struct tm_error *error)
 {
-    return read_within(BATCH_BYTES, link, read, what, take, context, error);
+    return read_within(BATCH_BYTES, &(size_t){0}, link, read, what, take, context, error);
 }
 
 enum tm_status tm_read_source(struct tm_run *run, const char *sql, bool small, tm_take_fn *take,
@@ -69,9 +85,8 @@ enum tm_status tm_read_source(struct tm_run *run, const char *sql, bool small, t
 
     TM_TRY(tm_run_need_source(run, error));
 
-    /* Changes take more memory than new rows: they are staged, and dirty the ledger's pages. */
     const enum tm_status status =
-        read_within(run->position->loaded ? BATCH_BYTES / 2 : BATCH_BYTES, run->source, &read,
+        read_within(source_budget(run), &run->stream->row_bytes, run->source, &read,
                     run->spec->table, take, context, error);
 
     run->stream->polling.read_us = g_get_monotonic_time();

@@ -45,6 +45,9 @@ enum tm_status tm_slice_by_keys(struct tm_run *run, struct tm_slice *slice, stru
 enum tm_status tm_slice_replay(struct tm_run *run, struct tm_batch *rows, const GPtrArray *names,
                                struct tm_error *error);
 
+/* How many rows, like those read last, are all but sure to be one batch. */
+int64_t tm_slice_batch_rows(const struct tm_run *run);
+
 /* The SELECT for a slice. */
 void tm_slice_sql(const struct tm_plan *plan, const struct tm_slice *slice, GString *sql);
 

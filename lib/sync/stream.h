@@ -68,6 +68,7 @@ struct tm_stream {
     int64_t pass_saved_us; /* 0 if the pass has to be taken up from the stored position. */
     bool pass_stored;
     int64_t page_rows;
+    size_t row_bytes; /* The mean in the last batch that was read; 0 before the first. */
     struct {
         int64_t unstamped, backdated, superseded;
     } pass_tally;

@@ -179,23 +179,13 @@ enum tm_status tm_write_within(const struct tm_writer *writer, struct tm_parcel 
     return write_carefully(writer, parcel, (struct search){0}, error);
 }
 
-static enum tm_status begin_alone(const struct tm_writer *writer, struct tm_parcel *parcel,
-                                  struct tm_error *error)
-{
-    const int64_t began_us = g_get_monotonic_time();
-
-    TM_TRY(tm_write_begin(writer, &parcel->intent, parcel->batch_before, error));
-    parcel->round_trip_us = writer->receipt ? g_get_monotonic_time() - began_us : 0;
-    return TM_OK;
-}
-
 static enum tm_status write_at_once(const struct tm_writer *writer, struct tm_parcel *parcel,
                                     struct tm_error *error)
 {
     struct tm_write write = write_of(writer, parcel, tm_batch_rows(&parcel->rows));
 
     write.last = true;
-    TM_TRY(begin_alone(writer, parcel, error));
+    TM_TRY(tm_write_begin(writer, &parcel->intent, parcel->batch_before, error));
     TM_TRY(write_rows(writer, write, error));
     return tm_write_commit(writer, error);
 }
@@ -215,7 +205,7 @@ enum tm_status tm_write_alone(const struct tm_writer *writer, struct tm_parcel *
             search = (struct search){.suspects = parcel->rows.rows, .culprit = error->row};
         TM_TRY(TM_CALL(writer->link, rollback, error));
     }
-    TM_TRY(begin_alone(writer, parcel, error));
+    TM_TRY(tm_write_begin(writer, &parcel->intent, parcel->batch_before, error));
     if (check_at_once)
         TM_TRY(execute(writer, check_at_once, error));
     TM_TRY(write_carefully(writer, parcel, search, error));

@@ -17,6 +17,42 @@ static bool is_word(const struct tm_value *value, const char *word)
     return value->size == strlen(word) && g_ascii_strncasecmp(value->bytes, word, value->size) == 0;
 }
 
+/* Prices and the like. Both terms of the division are exact, so it rounds as reading the digits
+ * would, and no two numbers of 15 digits read as the same float. */
+static bool put_short_decimal(GString *out, double real)
+{
+    double power = 1;
+
+    for (size_t scale = 0; scale <= 6 && real != 0 && fabs(real) * power < 1e15; scale++) {
+        const int64_t units = (int64_t)(fabs(real) * power + 0.5), one = (int64_t)power;
+
+        if ((double)units / power == fabs(real)) {
+            char *to = tm_reserve(out, 32);
+
+            *to = '-';
+            to = tm_format_int(to + (real < 0), units / one);
+            /* The leading 1 keeps the fraction's zeros, and gives way to the point. */
+            tm_format_int(to, one + units % one);
+            *to = '.';
+            out->len = (size_t)(to - out->str) + (scale > 0 ? scale + 1 : 0);
+            return true;
+        }
+        power *= 10;
+    }
+    return false;
+}
+
+static void put_shortest_decimal(GString *out, const struct tm_value *real)
+{
+    char text[G_ASCII_DTOSTR_BUF_SIZE];
+
+    if (put_short_decimal(out, real->real))
+        return;
+    tm_value_format(out, real);
+    g_strlcpy(text, out->str, sizeof text);
+    tm_decimal_parse(g_string_truncate(out, 0), text, strlen(text));
+}
+
 /* A float stands for the shortest decimal that reads back as it, so 0.1 is 0.1. */
 static const char *to_decimal(struct tm_value *value, GString *scratch)
 {
@@ -26,11 +62,7 @@ static const char *to_decimal(struct tm_value *value, GString *scratch)
         value->kind = TM_INT;
         tm_value_format(scratch, value);
     } else if (value->kind == TM_FLOAT) {
-        char text[G_ASCII_DTOSTR_BUF_SIZE];
-
-        tm_value_format(scratch, value);
-        g_strlcpy(text, scratch->str, sizeof text);
-        tm_decimal_parse(g_string_truncate(scratch, 0), text, strlen(text));
+        put_shortest_decimal(scratch, value);
     } else if (value->kind != TM_TEXT || !tm_decimal_parse(scratch, value->bytes, value->size)) {
         return not_a_number;
     } else if (scratch->len != value->size ||

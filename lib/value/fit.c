@@ -104,11 +104,22 @@ static const char *check_text(const struct tm_fitter *fitter, const struct tm_co
     return NULL;
 }
 
+/* Most decimals come with just the column's scale, and then their length says that they fit. */
+static bool is_roomy(const struct tm_column *column, const struct tm_value *value)
+{
+    const int64_t point = (int64_t)value->size - column->scale - 1;
+
+    return column->scale > 0 && point > 0 && point <= column->precision - column->scale &&
+           value->bytes[point] == '.' && !(column->flags & TM_UNSIGNED);
+}
+
 static const char *check_decimal(const struct tm_fitter *fitter, const struct tm_column *column,
                                  struct tm_value *value)
 {
     struct tm_digits digits;
 
+    if (is_roomy(column, value))
+        return NULL;
     if (!tm_decimal_split(value, &digits))
         return column->flags & TM_NON_FINITE ? NULL : not_finite;
     if (digits.negative && (column->flags & TM_UNSIGNED))
@@ -184,23 +195,14 @@ static const char *check_time(const struct tm_fitter *fitter, const struct tm_co
     return value->integer > column->max ? out_of_range : NULL;
 }
 
-static const char *check(const struct tm_fitter *fitter, const struct tm_column *column,
-                         struct tm_value *value)
+static const char *check_limits(const struct tm_fitter *fitter, const struct tm_column *column,
+                                struct tm_value *value, bool converted)
 {
-    const enum tm_kind came_as = value->kind;
-
-    if (came_as != column->kind) {
-        const char *why =
-            tm_convert(value, column->kind, fitter->round, fitter->scratch[CONVERTED]);
-
-        if (why)
-            return why;
-    }
     switch (value->kind) {
     case TM_INT:
         return value->integer < column->min || value->integer > column->max ? out_of_range : NULL;
     case TM_FLOAT:
-        return check_float(fitter, column, value, came_as != TM_FLOAT);
+        return check_float(fitter, column, value, converted);
     case TM_DECIMAL:
         return check_decimal(fitter, column, value);
     case TM_TEXT:
@@ -216,6 +218,17 @@ static const char *check(const struct tm_fitter *fitter, const struct tm_column 
     default:
         return NULL;
     }
+}
+
+static const char *check(const struct tm_fitter *fitter, const struct tm_column *column,
+                         struct tm_value *value)
+{
+    const bool converted = value->kind != column->kind;
+    const char *why =
+        converted ? tm_convert(value, column->kind, fitter->round, fitter->scratch[CONVERTED])
+                  : NULL;
+
+    return why ?: check_limits(fitter, column, value, converted);
 }
 
 static bool is_zero_date(const struct tm_value *value)
@@ -258,6 +271,23 @@ const char *tm_fit(struct tm_fitter *fitter, const struct tm_column *column, str
             return why;
     }
     return column->adapt ? adapt(fitter, column, value) : NULL;
+}
+
+__attribute__((flatten)) bool tm_fit_unchanged(struct tm_fitter *fitter,
+                                               const struct tm_column *const *columns,
+                                               const struct tm_value *values, size_t count)
+{
+    fitter->round = false;
+    for (size_t i = 0; i < count; i++) {
+        struct tm_value value = {values[i].kind, {values[i].size}, {values[i].integer}};
+
+        if (value.kind == TM_NULL ? columns[i]->flags & TM_NOT_NULL
+                                  : value.kind != columns[i]->kind ||
+                                        check_limits(fitter, columns[i], &value, false) ||
+                                        value.integer != values[i].integer)
+            return false;
+    }
+    return true;
 }
 
 /* Servers reorder and respace documents. One that cannot be parsed is compared as it is. */

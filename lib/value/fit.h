@@ -20,6 +20,11 @@ void tm_fitter_clear(struct tm_fitter *fitter);
 const char *tm_fit(struct tm_fitter *fitter, const struct tm_column *column,
                    struct tm_value *value);
 
+/* Whether tm_fit() would take each value just as it is, for columns that are not loose and have no
+ * `adapt`. Much cheaper than asking it. */
+bool tm_fit_unchanged(struct tm_fitter *fitter, const struct tm_column *const *columns,
+                      const struct tm_value *values, size_t count);
+
 /* Appends a cell that is the same for a fitted value and for what the column gives back for it. */
 void tm_fit_canonical(struct tm_fitter *fitter, GString *out, const struct tm_column *column,
                       struct tm_value value);

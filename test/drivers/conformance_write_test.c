@@ -332,9 +332,12 @@ static enum tm_status advance(const struct tm_receipt *receipt, unsigned lane, b
 {
     assert_ok(DRIVE(conn, begin));
 
-    const enum tm_status status = DRIVE(conn, receipt_advance, receipt, lane);
+    enum tm_status status = DRIVE(conn, receipt_advance, receipt, lane);
 
-    assert_ok(status == TM_OK && keep ? DRIVE(conn, commit) : DRIVE(conn, rollback));
+    if (status == TM_OK)
+        status = keep ? DRIVE(conn, commit) : DRIVE(conn, execute, "DELETE FROM t", NULL);
+    if (status != TM_OK || !keep)
+        assert_ok(DRIVE(conn, rollback));
     return status;
 }
 
@@ -357,6 +360,32 @@ START_TEST(receipts_count_commits_and_fence_others)
     assert_ok(advance(&theirs, 1, true));
     db_exec(db, "DROP TABLE _tidemark_receipts");
     assert_status(advance(&theirs, 0, true), TM_FENCED);
+}
+END_TEST
+
+/* Whatever the caller makes of a failure, and however the driver writes. */
+START_TEST(nothing_is_committed_behind_a_fence)
+{
+    prepare(_i, "CREATE TABLE t (id int PRIMARY KEY, v varchar(9))");
+    receipt_now(conn);
+
+    const struct tm_receipt mine = claim(OWNER);
+
+    claim(RIVAL);
+    for (enum tm_action action = TM_INSERT; action <= TM_UPSERT; action++) {
+        const struct tm_write write = {
+            action, table, drive_columns(table), 2, 1, drive_fit(table, padded("1|a")), true};
+
+        assert_ok(DRIVE(conn, begin));
+        if (DRIVE(conn, receipt_advance, &mine, 1) == TM_OK) {
+            assert_status(DRIVE(conn, write, &write), TM_FENCED);
+            ck_assert_int_ne(DRIVE(conn, commit), TM_OK);
+        }
+        assert_ok(DRIVE(conn, rollback));
+    }
+    ck_assert_str_eq(db_query(db, "SELECT count(*) FROM t"), "0");
+    assert_ok(apply(TM_INSERT, "2|b"));
+    ck_assert_str_eq(content(), "2|b");
 }
 END_TEST
 
@@ -394,6 +423,7 @@ START_TEST(receipt_is_read_after_a_commit_under_way)
     struct reading reading = {.conn = drive_open(db, TM_TARGET)};
     assert_ok(DRIVE(conn, begin));
     assert_ok(DRIVE(conn, receipt_advance, &mine, 1));
+    assert_ok(DRIVE(conn, execute, "DELETE FROM t", NULL));
     pthread_create(&thread, NULL, read_receipt, &reading);
     wait_until(reading.begun && db_gives(db, waiting[db->engine], "1"));
     assert_ok(DRIVE(conn, commit));
@@ -425,6 +455,7 @@ Suite *test_suite(void)
 
     tests = test_case(suite, "receipts");
     tcase_add_loop_test(tests, receipts_count_commits_and_fence_others, 0, ROUTES);
+    tcase_add_loop_test(tests, nothing_is_committed_behind_a_fence, 0, SIZES);
     tcase_add_loop_test(tests, receipt_is_read_after_a_commit_under_way, 0, ROUTES);
     return suite;
 }

@@ -2,6 +2,7 @@
 /* Seeded properties of dates, decimals, keys and fitting, held against GLib and plain arithmetic.
  */
 #include "lib/state/key.h"
+#include "lib/value/convert.h"
 #include "lib/value/datetime.h"
 #include "lib/value/decimal.h"
 #include "lib/value/fit.h"
@@ -105,6 +106,58 @@ START_TEST(decimals_round_half_away_from_zero)
 }
 END_TEST
 
+START_TEST(a_float_becomes_the_decimal_that_it_prints_as)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(4);
+    g_autoptr(GString) scratch = g_string_new(NULL);
+    g_autoptr(GString) printed = g_string_new(NULL);
+    g_autoptr(GString) expected = g_string_new(NULL);
+
+    for (int i = 0; i < 50000; i++) {
+        g_string_printf(printed, "%" G_GINT64_FORMAT "e-%d", random_bits(random), i % 9);
+
+        struct tm_value value = tm_real(g_ascii_strtod(printed->str, NULL));
+
+        tm_value_format(g_string_truncate(printed, 0), &value);
+        tm_decimal_parse(g_string_truncate(expected, 0), printed->str, printed->len);
+        if (tm_convert(&value, TM_DECIMAL, false, g_string_truncate(scratch, 0)) ||
+            tm_span_compare((struct tm_span){value.bytes, value.size}, tm_span_of(expected)) != 0)
+            ck_abort_msg("%s became %.*s", printed->str, (int)value.size, value.bytes);
+    }
+}
+END_TEST
+
+/* Both ways of fitting, on either side of each limit. */
+START_TEST(a_decimal_fits_if_its_digits_do)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(5);
+    g_autoptr(GString) text = g_string_new(NULL);
+    struct tm_fitter fitter;
+
+    tm_fitter_init(&fitter, false);
+    for (int i = 0; i < 20000; i++) {
+        const int whole = g_rand_int_range(random, 0, 5), places = g_rand_int_range(random, 0, 4);
+        const bool negative = whole + places > 0 && g_rand_boolean(random);
+        const struct tm_column column = {.kind = TM_DECIMAL,
+                                         .flags = i % 2 ? TM_UNSIGNED : 0,
+                                         .precision = i / 2 % 4 + 3,
+                                         .scale = i / 8 % 4};
+        const bool fits = whole <= column.precision - column.scale && places <= column.scale &&
+                          !(negative && column.flags);
+
+        g_string_printf(text, "%s%.*s%s%.*s", negative ? "-" : "", MAX(whole, 1),
+                        whole > 0 ? "9999" : "0", places > 0 ? "." : "", places, "999");
+
+        struct tm_value value = tm_bytes(TM_DECIMAL, text->str, text->len);
+
+        if (tm_fit_unchanged(&fitter, (const struct tm_column *[]){&column}, &value, 1) != fits ||
+            (tm_fit(&fitter, &column, &value) == NULL) != fits)
+            ck_abort_msg("%s in (%d, %d)", text->str, column.precision, column.scale);
+    }
+    tm_fitter_clear(&fitter);
+}
+END_TEST
+
 static const struct {
     struct tm_column column;
     const char *text, *fitted; /* NULL if it does not fit. */
@@ -157,6 +210,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, times_read_back_from_their_text);
     tcase_add_test(tests, keys_keep_their_order_and_read_back);
     tcase_add_test(tests, decimals_round_half_away_from_zero);
+    tcase_add_test(tests, a_float_becomes_the_decimal_that_it_prints_as);
+    tcase_add_test(tests, a_decimal_fits_if_its_digits_do);
     tcase_add_loop_test(tests, a_value_fits_exactly_or_not_at_all, 0, (int)G_N_ELEMENTS(fits));
     return suite;
 }
