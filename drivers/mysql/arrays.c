@@ -8,8 +8,8 @@
 #ifdef MARIADB_PACKAGE_VERSION_ID
 
 enum {
-    MOST_CELLS = 100000,
-    MOST_BYTES = 4 << 20,
+    MOST_CELLS = 200000,
+    MOST_BYTES = 6 << 20,
     BYTES_FOR_EACH_CELL = 16, /* At most, beyond its size in a batch. */
 };
 

@@ -9,7 +9,6 @@
 
 /* Of all lanes' batches together. About four times this is held in all. */
 #define BATCH_BYTES ((size_t)9 << 20)
-#define BATCH_ROWS 40000
 #define KEYS_PER_READ 1000
 #define MOST_UNSETTLED_KEYS 100000
 
@@ -19,14 +18,20 @@ struct slicing {
     bool read_all; /* The source's connection is free again. */
 };
 
-static size_t batch_limit(const struct tm_link *link, size_t budget, size_t row_bytes)
+/* A parcel holds a row's cells twice, its key twice, an item and an edit. */
+static size_t batch_rows(const struct tm_link *link, size_t budget, struct tm_row_size size)
 {
     const int64_t rate = link->pool->connection->max_rows_per_second;
-    const size_t most = budget / link->pool->lanes;
     const size_t rows =
-        rate > 0 && link->role == TM_SOURCE ? (size_t)MIN(rate / 4 + 1, BATCH_ROWS) : BATCH_ROWS;
+        budget / link->pool->lanes / (size.cells + size.key + sizeof(struct tm_item));
 
-    return MIN(most, (row_bytes ?: 24) * rows);
+    return rate > 0 && link->role == TM_SOURCE ? MIN(rows, (size_t)rate / 4 + 1) : rows;
+}
+
+static size_t batch_limit(const struct tm_link *link, size_t budget, struct tm_row_size size)
+{
+    size.cells = size.cells ?: 24;
+    return MAX(batch_rows(link, budget, size) * size.cells, 1);
 }
 
 /* Changes take more memory than new rows: they are staged, and dirty the ledger's pages. */
@@ -37,13 +42,10 @@ static size_t source_budget(const struct tm_run *run)
 
 int64_t tm_slice_batch_rows(const struct tm_run *run)
 {
-    const size_t row_bytes = run->stream->row_bytes;
-
-    return (int64_t)(batch_limit(run->source, source_budget(run), row_bytes) * 7 / 8 /
-                     (row_bytes + 1));
+    return (int64_t)batch_rows(run->source, source_budget(run), run->stream->row_size) * 7 / 8;
 }
 
-static enum tm_status read_within(size_t budget, size_t *row_bytes, struct tm_link *link,
+static enum tm_status read_within(size_t budget, struct tm_row_size *size, struct tm_link *link,
                                   const struct tm_read *read, const char *what, tm_take_fn *take,
                                   void *context, struct tm_error *error)
 {
@@ -52,13 +54,13 @@ static enum tm_status read_within(size_t budget, size_t *row_bytes, struct tm_li
     bool done = false, stop = false;
 
     while (status == TM_OK && !done && !stop) {
-        const size_t limit = batch_limit(link, budget, *row_bytes);
+        const size_t limit = batch_limit(link, budget, *size);
 
         tm_batch_clear(&batch);
         if ((status = TM_CALL(link, read_next, &batch, limit, &done, error)) != TM_OK)
             break;
         if (batch.rows > 0)
-            *row_bytes = batch.bytes->len / batch.rows;
+            size->cells = batch.bytes->len / batch.rows;
         if (link->role == TM_SOURCE)
             tm_link_pace(link, batch.rows);
         status = *link->ending != TM_GO_ON ? tm_fail(error, TM_CANCELLED, "interrupted")
@@ -72,7 +74,8 @@ static enum tm_status read_within(size_t budget, size_t *row_bytes, struct tm_li
 enum tm_status tm_read_batches(struct tm_link *link, const struct tm_read *read, const char *what,
                                tm_take_fn *take, void *context, struct tm_error *error)
 {
-    return read_within(BATCH_BYTES, &(size_t){0}, link, read, what, take, context, error);
+    return read_within(BATCH_BYTES, &(struct tm_row_size){0}, link, read, what, take, context,
+                       error);
 }
 
 enum tm_status tm_read_source(struct tm_run *run, const char *sql, bool small, tm_take_fn *take,
@@ -86,7 +89,7 @@ enum tm_status tm_read_source(struct tm_run *run, const char *sql, bool small, t
     TM_TRY(tm_run_need_source(run, error));
 
     const enum tm_status status =
-        read_within(source_budget(run), &run->stream->row_bytes, run->source, &read,
+        read_within(source_budget(run), &run->stream->row_size, run->source, &read,
                     run->spec->table, take, context, error);
 
     run->stream->polling.read_us = g_get_monotonic_time();
@@ -259,6 +262,8 @@ static enum tm_status deliver(struct slicing *slicing, struct tm_batch *batch,
     parcel->source = *batch;
     *batch = spare;
     TM_TRY(tm_sift(sieve, &parcel->source, parcel, names, error));
+    if (parcel->items->len > 0)
+        run->stream->row_size.key = parcel->keys->len / parcel->items->len;
     if (raises_doubt(sieve, &before, parcel->source.rows)) {
         sieve->slice->tally = before;
         slicing->in_doubt = true;

@@ -14,6 +14,11 @@ struct tm_bitmap {
     uint64_t size;
 };
 
+/* The means in the last batch, in bytes; 0 before the first. */
+struct tm_row_size {
+    size_t cells, key;
+};
+
 /* What polls remember only while the process lives. */
 struct tm_polling {
     int64_t read_us;    /* When the source was last read. */
@@ -68,7 +73,7 @@ struct tm_stream {
     int64_t pass_saved_us; /* 0 if the pass has to be taken up from the stored position. */
     bool pass_stored;
     int64_t page_rows;
-    size_t row_bytes; /* The mean in the last batch that was read; 0 before the first. */
+    struct tm_row_size row_size;
     struct {
         int64_t unstamped, backdated, superseded;
     } pass_tally;

@@ -48,6 +48,8 @@ SHAPES = {
     "composite": Shape("a key of two texts", 0.5, [
         ("shop", "varchar(20)", "concat('Shop ', g % 97)"),
         ("code", "varchar(40)", "md5(g::text)")] + PAYLOAD, "shop, code"),
+    "long-key": Shape("only a key of 200 bytes", 0.25, [
+        ("id", "varchar(200)", "left(repeat(md5(g::text), 7), 200)")]),
     "keyless": Shape("no key", 0.5, [ID] + PAYLOAD, ""),
     "large": Shape("values of 500 KB", 0.0005, [ID, ("v", "text", """(SELECT string_agg(md5(
         concat(g, ' ', i)), '') FROM generate_series(1, 15625) i)""")]),
