@@ -28,4 +28,5 @@ $(TEST_PROGRAMS) $(BUILD)/test/runner: %: %.o $(HARNESS) $(BUILD)/libtidemark.a
 test: $(BUILD)/test/runner $(TESTS_CHOSEN) $(if $(wildcard daemon/*.c),$(BUILD)/tidemarkd) \
     $(if $(wildcard daemon/ctl/*.c),$(BUILD)/tidemarkctl)
 	$(if $(TESTS_CHOSEN),,$(error no test program matches "$(TESTS)"))
-	@G_SLICE=always-malloc $(BUILD)/test/runner $(TESTS_CHOSEN)
+	@G_SLICE=always-malloc TSAN_OPTIONS="suppressions='$(CURDIR)/test/tsan.supp':$$TSAN_OPTIONS" \
+	    $(BUILD)/test/runner $(TESTS_CHOSEN)

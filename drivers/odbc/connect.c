@@ -185,6 +185,16 @@ static enum tm_status new_statement(struct odbc *conn, SQLHSTMT *statement, stru
                              SQLAllocHandle(SQL_HANDLE_STMT, conn->link, statement), error);
 }
 
+/* MariaDB's driver closes the statement that it is given, even under a fetch, unless the connection
+ * is waiting for the server. */
+static bool cancels_elsewhere(const struct odbc *conn)
+{
+    char name[256];
+
+    return conn->flavor->cancel_elsewhere ||
+           strstr(text_info(conn, SQL_DRIVER_NAME, name), "maodbc");
+}
+
 enum tm_status odbc_connect(struct odbc *conn, struct tm_error *error)
 {
     conn->to_utf8 = g_iconv_open("UTF-8", UTF16);
@@ -207,7 +217,7 @@ enum tm_status odbc_connect(struct odbc *conn, struct tm_error *error)
     conn->driver.max_writers = conn->flavor->max_writers;
     conn->driver.late_key = conn->flavor->late_key;
     TM_TRY(new_statement(conn, &conn->statement, error));
-    if (conn->flavor->cancel_elsewhere)
+    if (cancels_elsewhere(conn))
         TM_TRY(new_statement(conn, &conn->bystander, error));
     conn->arrays =
         !conn->flavor->no_arrays && ODBC_SET(conn, SQL_ATTR_PARAMSET_SIZE, 2) == SQL_SUCCESS;

@@ -179,7 +179,7 @@ static void prepare(const struct tm_http *http, const struct tm_call *call,
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_body);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, exchange);
     /* What is not encrypted must not leave this machine. */
-    if (g_strcmp0(g_uri_peek_scheme(call->url), "https") != 0)
+    if (g_ascii_strncasecmp(call->url, "https:", strlen("https:")) != 0)
         curl_easy_setopt(easy, CURLOPT_PROXY, "");
     if (http->ca_file) {
         curl_easy_setopt(easy, CURLOPT_CAINFO, http->ca_file);

@@ -151,11 +151,8 @@ static enum tm_status add_bound(GString *sql, const struct tm_dialect *dialect,
 
     struct tm_value typed = value;
 
-    if (!(column->flags & TM_LOOSE) && tm_convert(&typed, column->kind, false, scratch)) {
-        tm_fail(error, TM_FAILED, "\"%s\" is not a value of the type %s", text, column->native);
-        return tm_hint(
-            error, "write times as 2027-01-31 08:00:00, dates as 2027-01-31 and numbers in digits");
-    }
+    if (!(column->flags & TM_LOOSE) && tm_convert(&typed, column->kind, false, scratch))
+        return tm_fail_to_parse(text, column, error);
     if ((column->flags & TM_LOOSE) &&
         (column->kind == TM_TEXT || tm_convert(&typed, TM_INT, false, scratch)))
         typed = value;

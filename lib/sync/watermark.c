@@ -327,6 +327,12 @@ enum tm_status tm_watermark_parse(const struct tm_column *column, const char *te
             return TM_OK;
         }
     }
+    return tm_fail_to_parse(text, column, error);
+}
+
+enum tm_status tm_fail_to_parse(const char *text, const struct tm_column *column,
+                                struct tm_error *error)
+{
     tm_fail(error, TM_FAILED, "\"%s\" is not a value of the type %s", text, column->native);
     return tm_hint(error,
                    "write times as 2027-01-31 08:00:00, dates as 2027-01-31 and numbers in digits");

@@ -64,3 +64,7 @@ enum tm_status tm_watermark_parse(const struct tm_column *column, const char *te
 
 /* Works out what `start` means, the first time that it is needed. */
 enum tm_status tm_watermark_find_start(struct tm_run *run, struct tm_error *error);
+
+/* Says that what a user has typed is no value of the column. */
+enum tm_status tm_fail_to_parse(const char *text, const struct tm_column *column,
+                                struct tm_error *error);
