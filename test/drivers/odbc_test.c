@@ -196,6 +196,30 @@ START_TEST(rows_are_swept_set_aside_and_verified)
 END_TEST
 
 /* Under another name the driver is unknown: it gets UTF-16, ODBC's catalogue, and standard SQL. */
+START_TEST(a_database_needs_neither_limit_nor_savepoints)
+{
+    static const char *const unknown[] = {"SELECT 1 LIMIT", "SAVEPOINT", NULL};
+    const struct scene scene = scene_new(ODBC_MYSQL, ODBC_MYSQL, 12000);
+    struct proxy *proxy = proxy_new(scene.src->port);
+
+    proxy_garble(proxy, unknown);
+    scene.src->url = db_url_at(scene.src, proxy_port(proxy));
+    scene.dst->url = db_url_at(scene.dst, proxy_port(proxy));
+    configure_job(scene.src, scene.dst, "", _i ? "mode = \"replace\";" : "");
+    sync_once(0);
+    assert_same(scene.src, scene.dst, ROWS);
+
+    db_exec(scene.dst, "ALTER TABLE t ADD CHECK (v <> 'bad')");
+    set_rows(scene.src, "id < 9", "new");
+    set_rows(scene.src, "id = 5", "bad");
+    assert_contains(sync_once(1).err, "without savepoints");
+    assert_rows(scene.dst, "SELECT v, count(*) FROM t GROUP BY v", "old|12000");
+    set_rows(scene.src, "id = 5", "good");
+    sync_once(0);
+    assert_same(scene.src, scene.dst, ROWS);
+}
+END_TEST
+
 START_TEST(unknown_driver_serves_as_source_and_target)
 {
     const struct scene scene = scene_new(ODBC_POSTGRES, ODBC_POSTGRES, 6000);
@@ -277,6 +301,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, silent_server_does_not_hold_an_interrupt);
     tcase_add_loop_test(tests, long_values_arrive_whole, ODBC_POSTGRES, ROUTES);
     tcase_add_loop_test(tests, rows_are_swept_set_aside_and_verified, ODBC_POSTGRES, ROUTES);
+    tcase_add_loop_test(tests, a_database_needs_neither_limit_nor_savepoints, 0, 2);
     tcase_add_test(tests, unknown_driver_serves_as_source_and_target);
     tcase_add_test(tests, text_survives_a_database_in_another_encoding);
     tcase_add_loop_test(tests, target_cannot_drop_a_row_or_a_member_unnoticed, 0, 2);

@@ -190,5 +190,7 @@ void proxy_cut_after(struct proxy *proxy, size_t bytes);
 void proxy_lose_reply(struct proxy *proxy, const char *text, unsigned skip);
 /* How many cuts of those two kinds have happened. */
 unsigned proxy_cuts(struct proxy *proxy);
+/* From now on makes a syntax error of these texts in short requests. The list ends with NULL. */
+void proxy_garble(struct proxy *proxy, const char *const *texts);
 /* A loopback port that is free now. */
 int free_port(void);

@@ -36,6 +36,7 @@ struct proxy {
     size_t bytes_left;
     char text[TEXT_BYTES];
     unsigned skip, cuts;
+    const char *const *garbled;
 };
 
 static struct sockaddr_in loopback(int port)
@@ -121,6 +122,13 @@ static void watch_request(struct link *link, const char *chunk, size_t size)
     }
 }
 
+static void garble(const struct proxy *proxy, char *chunk, size_t size)
+{
+    for (const char *const *text = proxy->garbled; text && *text; text++)
+        for (char *at; (at = memmem(chunk, size, *text, strlen(*text)));)
+            *at = '!';
+}
+
 static void *relay_requests(void *argument)
 {
     struct link *link = argument;
@@ -131,6 +139,7 @@ static void *relay_requests(void *argument)
     while ((size = TEMP_FAILURE_RETRY(recv(link->client, chunk, CHUNK_BYTES, 0))) > 0) {
         lock_when_audible(link);
         watch_request(link, chunk, (size_t)size);
+        garble(link->proxy, chunk, (size_t)size);
         pthread_mutex_unlock(&link->proxy->lock);
         if (!pass(link->server, chunk, (size_t)size))
             break;
@@ -282,6 +291,13 @@ void proxy_cut_after(struct proxy *proxy, size_t bytes)
     pthread_mutex_lock(&proxy->lock);
     proxy->counting = true;
     proxy->bytes_left = bytes;
+    pthread_mutex_unlock(&proxy->lock);
+}
+
+void proxy_garble(struct proxy *proxy, const char *const *texts)
+{
+    pthread_mutex_lock(&proxy->lock);
+    proxy->garbled = texts;
     pthread_mutex_unlock(&proxy->lock);
 }
 
