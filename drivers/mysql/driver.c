@@ -52,10 +52,16 @@ static enum tm_status rollback(struct tm_conn *conn, struct tm_error *error)
     return execute(conn, "ROLLBACK", NULL, error);
 }
 
+/* The step travels with a write, which no rollback undoes if a trigger or view leads to a table
+ * without transactions. So a step that finds no row makes the server drop the rest of the request.
+ */
 static enum tm_status receipt_advance(struct tm_conn *conn, const struct tm_receipt *receipt,
                                       unsigned lane, struct tm_error *error G_GNUC_UNUSED)
 {
-    tm_mysql_of(conn)->receipt_step = tm_sql_receipt_step(conn, receipt, lane);
+    g_autofree char *step = tm_sql_receipt_step(conn, receipt, lane);
+
+    tm_mysql_of(conn)->receipt_step =
+        g_strconcat(step, "; SET sql_mode = IF(ROW_COUNT() = 1, @@sql_mode, 'fenced')", NULL);
     return TM_OK;
 }
 

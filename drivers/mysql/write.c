@@ -242,8 +242,8 @@ static enum tm_status write_from_literals(struct tm_mysql_script *script, struct
     return TM_OK;
 }
 
-/* Temporary tables come and go without ending the transaction. Any failure but a lost link means
- * that this write does without one. */
+/* Temporary tables come and go without ending the transaction. If none can be made, this write does
+ * without. */
 static enum tm_status create_stage(struct tm_mysql *my, const struct tm_write *write,
                                    const char *stage, struct tm_error *error)
 {
@@ -262,7 +262,7 @@ static enum tm_status create_stage(struct tm_mysql *my, const struct tm_write *w
 
     const enum tm_status status = tm_mysql_run(my, sql->str, NULL, error);
 
-    my->cannot_stage = status == TM_DENIED;
+    my->cannot_stage = status == TM_DENIED && !my->receipt_step;
     return status;
 }
 
@@ -281,7 +281,7 @@ static enum tm_status write_keyed(struct tm_mysql_script *script, bool bulk, str
     const enum tm_status status = create_stage(my, script->write, stage->str, error);
 
     if (status != TM_OK)
-        return status == TM_RETRY ? status : write_from_literals(script, error);
+        return status == TM_RETRY || my->receipt_step ? status : write_from_literals(script, error);
     TM_TRY(insert_bulk(script, stage->str, true, error));
     return add_keyed(script, stage->str, error);
 }

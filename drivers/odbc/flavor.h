@@ -82,14 +82,16 @@ struct odbc_flavor {
     bool batches;          /* Several statements can be sent at once. */
     bool readers_block;    /* An open result keeps writers waiting. */
     bool cancel_elsewhere; /* SQLCancel() is only safe on an idle statement, and stops them all. */
-    bool cursors; /* Blocks come by DECLARE and FETCH, and give their long values in pieces. */
+    bool cursors; /* Blocks come by FETCH from a cursor, and give their long values in pieces. */
     unsigned max_writers;
     bool late_key;
     bool values_as_text; /* The server, not the driver, converts decimals, times and UUIDs. */
 
-    const char *session;         /* Run on every connection. */
-    const char *read_only;       /* And then on a source's. */
-    const char *begin;           /* With it, COMMIT and ROLLBACK are sent as SQL too. */
+    const char *session;   /* Run on every connection. */
+    const char *read_only; /* And then on a source's. */
+    const char *begin;     /* With it, COMMIT and ROLLBACK are sent as SQL too. */
+    const char *open_cursor,
+        *close_cursor;           /* Of "tidemark", in a transaction; a SELECT follows the first. */
     const char *insert, *update; /* What goes before the table's name in those statements. */
     const char *refresh;         /* Makes the connection notice changes to tables. */
     const char *schema;          /* Selects the default schema, and the default zone in seconds. */

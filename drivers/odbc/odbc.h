@@ -236,9 +236,11 @@ enum tm_status odbc_run_bound(struct odbc *conn, const struct odbc_bound *bound,
 enum tm_status odbc_write_rows(struct odbc *conn, const struct tm_write *write,
                                struct tm_error *error);
 
-/* Writes from a stage, as in statements.h. */
+/* Writes from a stage, as in statements.h. `changed`, unless it is NULL, gets the number of rows
+ * that were updated or deleted, and is left alone if that was not tried. */
 enum tm_status odbc_write_staged(struct odbc *conn, const struct tm_write *write, const char *stage,
-                                 const char *insert_modifier, struct tm_error *error);
+                                 const char *insert_modifier, int64_t *changed,
+                                 struct tm_error *error);
 
 /* TM_UNFIT if a staged row meets the condition; `why` is said of the column. */
 enum tm_status odbc_refuse_staged(struct odbc *conn, const char *stage, const char *condition,

@@ -13,9 +13,14 @@
 
 #define STAGE_BYTES ((size_t)1 << 17)
 
-/* A column's own code is its place in this table, with FOLDS. The last entry stands for all other
- * types, which travel as text. */
+/* Text forms are those of UTC, but a target's defaults and triggers must see its own zone. */
+#define IN_UTC "SET LOCAL TimeZone = 'UTC'"
+#define IN_OWN_ZONE "SET LOCAL TimeZone TO DEFAULT"
+
+/* A column's own code is its place in this table, with these bits. The last entry stands for all
+ * other types, which travel as text. */
 #define FOLDS 0x80U
+#define POLICED 0x40U /* Row-level security applies to its table. */
 
 static const struct pg_type {
     const char *name;   /* As the driver gives it. */
@@ -46,7 +51,7 @@ static const struct pg_type {
 
 static const struct pg_type *type_of(const struct tm_column *column)
 {
-    return &types[odbc_code_of(column).own & ~FOLDS];
+    return &types[odbc_code_of(column).own & ~(FOLDS | POLICED)];
 }
 
 /* The driver takes the size of a column with no limit for 255, and of a time for 0. */
@@ -90,10 +95,14 @@ static const char *adapt_jsonb(const struct tm_column *column G_GNUC_UNUSED, str
 static void refine(struct tm_column *column, struct odbc_code *code, const struct odbc_type *type)
 {
     const struct pg_type *known = types;
+    /* The driver has one name for char(n) and for the type of a single byte. */
+    const char *name = g_strcmp0(type->declared, "\"char\"") == 0 ? "" : type->name;
 
-    while (known->name && !g_str_equal(known->name, type->name))
+    while (known->name && !g_str_equal(known->name, name))
         known++;
-    code->own = ((unsigned)(known - types) | (strchr(type->traits, 'f') ? FOLDS : 0)) & 255U;
+    code->own = ((unsigned)(known - types) | (strchr(type->traits, 'f') ? FOLDS : 0) |
+                 (strchr(type->traits, 'p') ? POLICED : 0)) &
+                255U;
     code->recast = !known->name || (known->kind >= TM_DATE && known->kind <= TM_INSTANT);
     if (known->kind != TM_INT && known->kind != TM_FLOAT)
         odbc_set_kind(column, code, known->kind);
@@ -231,10 +240,32 @@ static enum tm_status check_opaque(struct odbc *conn, const struct tm_write *wri
 
         read_as(condition, cast, write->columns[i]);
         g_string_append_printf(condition, " <> s.c%zu", i);
+        TM_TRY(odbc_run(conn, IN_UTC, NULL, error));
         TM_TRY(odbc_refuse_staged(conn, stage, condition->str, write->columns[i],
                                   "would not read back the same", error));
+        TM_TRY(odbc_run(conn, IN_OWN_ZONE, NULL, error));
     }
     return TM_OK;
+}
+
+/* A policy makes an update or delete pass over a row without a word. */
+static enum tm_status write_staged(struct odbc *conn, const struct tm_write *write,
+                                   const char *stage, struct tm_error *error)
+{
+    int64_t present = 0, changed = INT64_MAX;
+
+    if (write->action != TM_INSERT && (odbc_code_of(write->columns[0]).own & POLICED)) {
+        g_autoptr(GString) sql = g_string_new("SELECT count(*) FROM ");
+        AUTO_GRID count = {0};
+
+        tm_sql_relation(sql, &conn->dialect, &write->table->relation);
+        g_string_append_printf(sql, " AS t, %s AS s WHERE ", stage);
+        tm_sql_keys_match(sql, &conn->dialect, write);
+        TM_TRY(odbc_query(conn, sql->str, &count, error));
+        present = odbc_number(&count, 0, 0);
+    }
+    TM_TRY(odbc_write_staged(conn, write, stage, "OVERRIDING SYSTEM VALUE", &changed, error));
+    return changed < present ? tm_sql_fail_by_policy(error) : TM_OK;
 }
 
 static enum tm_status write_arrays(struct odbc *conn, const struct tm_write *write,
@@ -254,7 +285,7 @@ static enum tm_status write_arrays(struct odbc *conn, const struct tm_write *wri
     }
     g_string_append_c(stage, ')');
     TM_TRY(check_opaque(conn, write, stage->str, error));
-    return odbc_write_staged(conn, write, stage->str, "OVERRIDING SYSTEM VALUE", error);
+    return write_staged(conn, write, stage->str, error);
 }
 
 static enum tm_status write_rows(struct odbc *conn, const struct tm_write *write,
@@ -363,10 +394,13 @@ const struct odbc_flavor odbc_postgres = {
     .session =
         "SET client_encoding = 'UTF8'; SET standard_conforming_strings = on; SET DateStyle = ISO;"
         " SET IntervalStyle = postgres; SET extra_float_digits = 3; SET bytea_output = hex;"
-        " SET client_min_messages = error; SET jit = off; SET cursor_tuple_fraction = 1",
+        " SET client_min_messages = error; SET jit = off; SET cursor_tuple_fraction = 1;"
+        " SET default_transaction_isolation = 'read committed'",
     .read_only = "SET default_transaction_read_only = on; SET TimeZone = 'UTC';"
                  " SET application_name = '" ODBC_SOURCE_NAME "'",
     .begin = "BEGIN",
+    .open_cursor = IN_UTC "; DECLARE tidemark NO SCROLL CURSOR FOR ",
+    .close_cursor = "CLOSE tidemark; " IN_OWN_ZONE,
     .schema = "SELECT current_schema(), extract(timezone FROM now())::int",
     .tables =
         "SELECT nspname, relname, CASE WHEN relkind IN ('v', 'm') THEN 'VIEW' WHEN EXISTS (SELECT "
@@ -375,17 +409,20 @@ const struct odbc_flavor odbc_postgres = {
         " JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p', 'v', 'm', 'f')"
         " AND (nspname = %1$s AND relname = %2$s OR %2$s IS NULL AND nspname !~ "
         "'^(pg_|information_schema$)')",
-    .columns = "SELECT attname, (NOT attnotnull)::int, CASE WHEN atthasdef AND attgenerated = '' "
-               "THEN 'y' END,"
-               " CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) ELSE "
-               "format_type(atttypid, atttypmod) END,"
-               " concat(CASE WHEN attgenerated <> '' THEN 'g' END, CASE WHEN NOT "
-               "collisdeterministic THEN 'f' END,"
-               " CASE WHEN pg_get_serial_sequence(attrelid::regclass::text, attname) IS NOT NULL "
-               "THEN 's' END)"
-               " FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_collation c ON "
-               "c.oid = attcollation"
-               " WHERE attrelid = " TABLE_OID " AND attnum > 0 AND NOT attisdropped",
+    /* The recursion takes domains off each type. */
+    .columns =
+        "SELECT attname, (NOT attnotnull)::int,"
+        " CASE WHEN atthasdef AND attgenerated = '' THEN 'y' END,"
+        " (WITH RECURSIVE b(base, modifier, depth) AS (SELECT atttypid, atttypmod, 0 UNION ALL"
+        " SELECT typbasetype, typtypmod, depth + 1 FROM b JOIN pg_type ON oid = base"
+        " WHERE typtype = 'd') SELECT format_type(base, modifier) FROM b"
+        " ORDER BY depth DESC LIMIT 1),"
+        " concat(CASE WHEN attgenerated <> '' THEN 'g' END,"
+        " CASE WHEN NOT collisdeterministic THEN 'f' END,"
+        " CASE WHEN row_security_active(attrelid) THEN 'p' END,"
+        " CASE WHEN pg_get_serial_sequence(attrelid::regclass::text, attname) > '' THEN 's' END)"
+        " FROM pg_attribute LEFT JOIN pg_collation c ON c.oid = attcollation"
+        " WHERE attrelid = " TABLE_OID " AND attnum > 0 AND NOT attisdropped",
     .indexes = "SELECT indexrelid, (NOT indisunique)::int, attname, CASE WHEN indpred IS NOT NULL "
                "THEN 'y' END"
                " FROM pg_index CROSS JOIN unnest(indkey) WITH ORDINALITY k(number, place)"

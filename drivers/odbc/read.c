@@ -49,7 +49,8 @@ void odbc_read_end(struct odbc *conn)
     if (reader->rows_left >= 0)
         ODBC_SET(conn, SQL_ATTR_MAX_ROWS, 0);
     if (reader->cursor)
-        odbc_run(conn, reader->own_transaction ? "ROLLBACK" : "CLOSE tidemark", NULL, &ignored);
+        odbc_run(conn, reader->own_transaction ? "ROLLBACK" : conn->flavor->close_cursor, NULL,
+                 &ignored);
     for (size_t i = 0; i < reader->count; i++) {
         tm_column_clear(&reader->fields[i].column);
         g_free(reader->fields[i].data);
@@ -133,8 +134,8 @@ static enum tm_status bind_field(struct odbc *conn, size_t index, struct tm_erro
 
 static enum tm_status declare_cursor(struct odbc *conn, const char *select, struct tm_error *error)
 {
-    g_autofree char *sql = g_strconcat(conn->in_transaction ? "" : "BEGIN; ",
-                                       "DECLARE tidemark NO SCROLL CURSOR FOR ", select, NULL);
+    g_autofree char *sql =
+        g_strconcat(conn->in_transaction ? "" : "BEGIN; ", conn->flavor->open_cursor, select, NULL);
 
     conn->reader->cursor = true;
     conn->reader->own_transaction = !conn->in_transaction;

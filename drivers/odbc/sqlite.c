@@ -138,7 +138,8 @@ static void refine(struct tm_column *column, struct odbc_code *code, const struc
     tm_sqlite_type_column(column, guessed ? "" : type->declared ?: type->name,
                           (strchr(type->traits, 'S') ? TM_SQLITE_STRICT : 0) |
                               (strchr(type->traits, 'U') ? TM_SQLITE_UTF16 : 0));
-    column->flags |= type->declared ? TM_PAGEABLE : 0;
+    /* Under a collation of the column's own, which no pragma gives, keys may tie. */
+    column->flags |= type->declared && !strchr(type->traits, 'C') ? TM_PAGEABLE : 0;
     code->own = column->code & 255U;
     code->form = ODBC_TAGGED;
     code->recast = true;
@@ -203,6 +204,8 @@ const struct odbc_flavor odbc_sqlite = {
         "SELECT name, NOT (\"notnull\" OR alias), coalesce(dflt_value, iif(alias, 'rowid', NULL)), "
         "type,"
         " iif(hidden > 1, 'g', '') || (SELECT iif(strict, 'S', '') FROM pragma_table_list(%2$s))"
+        " || iif(NOT alias AND EXISTS (SELECT 1 FROM sqlite_schema AS s WHERE s.name = %2$s"
+        " AND sql LIKE '%%collate%%'), 'C', '')"
         " || (SELECT iif(encoding = 'UTF-8', '', 'U') FROM pragma_encoding), %1$s"
         " FROM (SELECT *, pk AND NOT EXISTS (SELECT 1 FROM pragma_index_list(%2$s) WHERE origin = "
         "'pk')"

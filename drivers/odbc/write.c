@@ -151,7 +151,8 @@ enum tm_status odbc_write_rows(struct odbc *conn, const struct tm_write *write,
 }
 
 enum tm_status odbc_write_staged(struct odbc *conn, const struct tm_write *write, const char *stage,
-                                 const char *insert_modifier, struct tm_error *error)
+                                 const char *insert_modifier, int64_t *changed,
+                                 struct tm_error *error)
 {
     g_autoptr(GString) sql = g_string_new(NULL);
 
@@ -159,7 +160,8 @@ enum tm_status odbc_write_staged(struct odbc *conn, const struct tm_write *write
         tm_sql_delete_staged(sql, &conn->dialect, write, stage);
     else if (write->action != TM_INSERT && tm_sql_updates_any(&conn->dialect, write))
         tm_sql_update_staged(sql, &conn->dialect, write, stage);
-    TM_TRY(odbc_run(conn, sql->str, NULL, error));
+    if (sql->len > 0)
+        TM_TRY(odbc_run(conn, sql->str, changed, error));
     if (write->action != TM_INSERT && write->action != TM_UPSERT)
         return TM_OK;
     tm_sql_insert_staged(g_string_truncate(sql, 0), &conn->dialect, write, stage, insert_modifier);

@@ -131,7 +131,7 @@ static enum tm_status write_rows(struct odbc *conn, const struct tm_write *write
         TM_TRY(take_turn(conn, table, error));
     if (write->action != TM_INSERT && identity >= (ptrdiff_t)write->key_count)
         TM_TRY(check_identity(conn, write, (size_t)identity, error));
-    return odbc_write_staged(conn, write, STAGE, NULL, error);
+    return odbc_write_staged(conn, write, STAGE, NULL, NULL, error);
 }
 
 static enum tm_status allow_identity(struct odbc *conn, const char *table, bool allow,

@@ -372,6 +372,9 @@ START_TEST(nothing_is_committed_behind_a_fence)
     const struct tm_receipt mine = claim(OWNER);
 
     claim(RIVAL);
+    db_exec(db, "CREATE TABLE log (id int) %s", db->engine == MYSQL ? "ENGINE=MyISAM" : "");
+    if (_i % ROUTES == MYSQL) /* No rollback undoes what this does. */
+        db_exec(db, "CREATE TRIGGER logs AFTER INSERT ON t FOR EACH ROW INSERT log VALUES (1)");
     for (enum tm_action action = TM_INSERT; action <= TM_UPSERT; action++) {
         const struct tm_write write = {
             action, table, drive_columns(table), 2, 1, drive_fit(table, padded("1|a")), true};
@@ -383,7 +386,7 @@ START_TEST(nothing_is_committed_behind_a_fence)
         }
         assert_ok(DRIVE(conn, rollback));
     }
-    ck_assert_str_eq(db_query(db, "SELECT count(*) FROM t"), "0");
+    ck_assert_str_eq(db_query(db, "SELECT id FROM t UNION SELECT id FROM log"), "");
     assert_ok(apply(TM_INSERT, "2|b"));
     ck_assert_str_eq(content(), "2|b");
 }

@@ -271,6 +271,96 @@ START_TEST(target_cannot_drop_a_row_or_a_member_unnoticed)
 }
 END_TEST
 
+START_TEST(a_policy_does_not_pass_over_a_row_in_silence)
+{
+    struct db *db = db_new(ODBC_POSTGRES);
+
+    db_exec(db,
+            "CREATE TABLE t (id int PRIMARY KEY, v text); ALTER TABLE t ENABLE ROW LEVEL SECURITY;"
+            "CREATE POLICY r ON t FOR SELECT USING (true);"
+            "CREATE POLICY i ON t FOR INSERT WITH CHECK (true);"
+            "CREATE POLICY u ON t FOR UPDATE USING (id = 1);"
+            "CREATE USER %s PASSWORD 'secret'; GRANT ALL ON t TO %s",
+            db->name, db->name);
+
+    struct tm_conn *conn = drive_try_open(db_url_as(db, db->name, "secret"), TM_TARGET);
+    const struct tm_table *table = drive_describe(conn, RELATION("t"));
+
+    assert_ok(drive_apply(conn, TM_UPSERT, table, "1|old\n2|old"));
+    assert_ok(drive_apply(conn, TM_UPSERT, table, "1|new\n3|new"));
+    assert_status(drive_apply(conn, TM_UPSERT, table, "1|newer\n2|newer"), TM_UNFIT);
+    assert_contains(drive_error.hint, "policy");
+    assert_status(drive_apply(conn, TM_DELETE, table, "1"), TM_UNFIT);
+    assert_ok(drive_apply(conn, TM_DELETE, table, "4"));
+    assert_rows(db, ROWS, "1|new\n2|old\n3|new");
+}
+END_TEST
+
+static const struct {
+    const char *type, *fits, *does_not;
+} narrow_types[] = {
+    {"price", "1.25", "1.005"},
+    {"deadline", "2024-04-02 08:00:01", "2024-04-02 08:00:01.4"},
+    {"\"char\"", "a", "abc"},
+    {"name", "a", "a123456789b123456789c123456789d123456789e123456789f123456789g123456789"},
+};
+
+START_TEST(a_limit_is_seen_where_the_driver_hides_it)
+{
+    const struct scene scene = {db_new(SQLITE), db_new(ODBC_POSTGRES)};
+
+    db_exec(scene.src,
+            "CREATE TABLE t (id INTEGER PRIMARY KEY, v TEXT);"
+            "INSERT INTO t VALUES (1, '%s'), (2, '%s')",
+            narrow_types[_i].fits, narrow_types[_i].does_not);
+    db_exec(scene.dst,
+            "CREATE DOMAIN amount AS numeric(10,2); CREATE DOMAIN price AS amount;"
+            "CREATE DOMAIN moment AS timestamp(0); CREATE DOMAIN deadline AS moment;"
+            "CREATE TABLE t (id int PRIMARY KEY, v %s)",
+            narrow_types[_i].type);
+    configure_job(scene.src, scene.dst, "", "");
+    sync_once(1);
+    assert_rows(scene.dst, ROWS, format("1|%s", narrow_types[_i].fits));
+}
+END_TEST
+
+START_TEST(the_settings_of_a_database_change_nothing)
+{
+    const struct scene scene = {db_new(ODBC_POSTGRES), db_new(ODBC_POSTGRES)};
+    struct db *const ends[] = {scene.src, scene.dst};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(ends); i++)
+        db_exec(ends[i],
+                "CREATE TABLE t (id int PRIMARY KEY, v tstzrange);"
+                "ALTER DATABASE %s SET TimeZone = 'Asia/Tokyo';"
+                "ALTER DATABASE %s SET default_transaction_isolation = 'repeatable read'",
+                ends[i]->name, ends[i]->name);
+    db_exec(scene.src, "INSERT INTO t VALUES (1, '[2024-04-02 08:00+00,)')");
+    db_exec(scene.dst, "ALTER TABLE t ADD zone text DEFAULT current_setting('TimeZone'),"
+                       " ADD level text DEFAULT current_setting('transaction_isolation')");
+    configure_job(scene.src, scene.dst, "", "");
+    sync_once(0);
+    assert_same(scene.src, scene.dst, "SELECT extract(epoch FROM lower(v)) FROM t");
+    assert_rows(scene.dst, "SELECT zone, level FROM t", "Asia/Tokyo|read committed");
+    assert_exit(ctl("verify"), 0);
+}
+END_TEST
+
+/* All keys tie in the column's own order, so a page of them has no end to go on from. */
+START_TEST(keys_that_only_their_index_tells_apart_are_all_read)
+{
+    const struct scene scene = {db_new(ODBC_SQLITE), db_new(SQLITE)};
+
+    db_exec(scene.src,
+            "CREATE TABLE t (id TEXT NOT NULL COLLATE RTRIM, v TEXT, PRIMARY KEY (id COLLATE "
+            "BINARY)); INSERT INTO t SELECT printf('a%%*s', g, ''), printf('%%9000d', g) FROM %s",
+            db_series(scene.src, 6000));
+    configure_job(scene.src, scene.dst, "", "");
+    sync_once(0);
+    assert_same(scene.src, scene.dst, "SELECT length(id), trim(v) FROM t ORDER BY 1");
+}
+END_TEST
+
 START_TEST(partial_index_is_no_key)
 {
     struct db *db = db_new(_i);
@@ -305,6 +395,11 @@ Suite *test_suite(void)
     tcase_add_test(tests, unknown_driver_serves_as_source_and_target);
     tcase_add_test(tests, text_survives_a_database_in_another_encoding);
     tcase_add_loop_test(tests, target_cannot_drop_a_row_or_a_member_unnoticed, 0, 2);
+    tcase_add_test(tests, a_policy_does_not_pass_over_a_row_in_silence);
+    tcase_add_loop_test(tests, a_limit_is_seen_where_the_driver_hides_it, 0,
+                        (int)G_N_ELEMENTS(narrow_types));
+    tcase_add_test(tests, the_settings_of_a_database_change_nothing);
+    tcase_add_test(tests, keys_that_only_their_index_tells_apart_are_all_read);
     tcase_add_loop_test(tests, partial_index_is_no_key, ODBC_POSTGRES, ROUTES);
     return suite;
 }
