@@ -17,10 +17,9 @@
 #define IN_UTC "SET LOCAL TimeZone = 'UTC'"
 #define IN_OWN_ZONE "SET LOCAL TimeZone TO DEFAULT"
 
-/* A column's own code is its place in this table, with these bits. The last entry stands for all
- * other types, which travel as text. */
+/* A column's own code is its place in this table, with FOLDS. The last entry stands for all other
+ * types, which travel as text. */
 #define FOLDS 0x80U
-#define POLICED 0x40U /* Row-level security applies to its table. */
 
 static const struct pg_type {
     const char *name;   /* As the driver gives it. */
@@ -51,7 +50,7 @@ static const struct pg_type {
 
 static const struct pg_type *type_of(const struct tm_column *column)
 {
-    return &types[odbc_code_of(column).own & ~(FOLDS | POLICED)];
+    return &types[odbc_code_of(column).own & ~FOLDS];
 }
 
 /* The driver takes the size of a column with no limit for 255, and of a time for 0. */
@@ -100,9 +99,7 @@ static void refine(struct tm_column *column, struct odbc_code *code, const struc
 
     while (known->name && !g_str_equal(known->name, name))
         known++;
-    code->own = ((unsigned)(known - types) | (strchr(type->traits, 'f') ? FOLDS : 0) |
-                 (strchr(type->traits, 'p') ? POLICED : 0)) &
-                255U;
+    code->own = ((unsigned)(known - types) | (strchr(type->traits, 'f') ? FOLDS : 0)) & 255U;
     code->recast = !known->name || (known->kind >= TM_DATE && known->kind <= TM_INSTANT);
     if (known->kind != TM_INT && known->kind != TM_FLOAT)
         odbc_set_kind(column, code, known->kind);
@@ -184,6 +181,27 @@ static char *choose_type(struct tm_conn *base G_GNUC_UNUSED, const struct tm_col
     return g_strdup(plain[source->kind] ?: "text");
 }
 
+/* CREATE SCHEMA IF NOT EXISTS needs a right on the database even when it does nothing. */
+static void ddl(struct tm_conn *base, const struct tm_ddl *change, GString *out)
+{
+    const char *schema = change->table->relation.schema;
+
+    if (change->change != TM_CREATE_TABLE || !schema) {
+        tm_sql_ddl(base, change, out);
+        return;
+    }
+
+    g_autoptr(GString) block = g_string_new("BEGIN IF to_regnamespace(quote_ident(");
+
+    tm_sql_text(block, base->dialect, schema);
+    tm_sql_name(g_string_append(block, ")) IS NULL THEN CREATE SCHEMA IF NOT EXISTS "),
+                base->dialect, schema);
+    tm_sql_text(g_string_append(out, "DO "), base->dialect,
+                g_string_append(block, "; END IF; END")->str);
+    tm_sql_create_table(g_string_append(out, ";\n"), base->dialect, change->table);
+    g_string_append(out, ";\n");
+}
+
 static void append_element(GString *array, const struct tm_value *value)
 {
     if (value->kind == TM_FLOAT && isfinite(value->real)) {
@@ -248,13 +266,24 @@ static enum tm_status check_opaque(struct odbc *conn, const struct tm_write *wri
     return TM_OK;
 }
 
-/* A policy makes an update or delete pass over a row without a word. */
+static enum tm_status find_policed(struct odbc *conn, const struct tm_write *write, bool *policed,
+                                   struct tm_error *error)
+{
+    g_autoptr(GString) sql = g_string_new("SELECT 1 WHERE ");
+    AUTO_GRID found = {0};
+
+    tm_sql_policed(sql, &conn->dialect, &write->table->relation);
+    TM_TRY(odbc_query(conn, sql->str, &found, error));
+    *policed = found.rows > 0;
+    return TM_OK;
+}
+
 static enum tm_status write_staged(struct odbc *conn, const struct tm_write *write,
-                                   const char *stage, struct tm_error *error)
+                                   const char *stage, bool policed, struct tm_error *error)
 {
     int64_t present = 0, changed = INT64_MAX;
 
-    if (write->action != TM_INSERT && (odbc_code_of(write->columns[0]).own & POLICED)) {
+    if (policed) {
         g_autoptr(GString) sql = g_string_new("SELECT count(*) FROM ");
         AUTO_GRID count = {0};
 
@@ -269,7 +298,8 @@ static enum tm_status write_staged(struct odbc *conn, const struct tm_write *wri
 }
 
 static enum tm_status write_arrays(struct odbc *conn, const struct tm_write *write,
-                                   GString **arrays, SQLLEN *sizes, struct tm_error *error)
+                                   GString **arrays, SQLLEN *sizes, bool policed,
+                                   struct tm_error *error)
 {
     g_autoptr(GString) stage = g_string_new("(SELECT ");
 
@@ -285,7 +315,7 @@ static enum tm_status write_arrays(struct odbc *conn, const struct tm_write *wri
     }
     g_string_append_c(stage, ')');
     TM_TRY(check_opaque(conn, write, stage->str, error));
-    return write_staged(conn, write, stage->str, error);
+    return write_staged(conn, write, stage->str, policed, error);
 }
 
 static enum tm_status write_rows(struct odbc *conn, const struct tm_write *write,
@@ -293,13 +323,15 @@ static enum tm_status write_rows(struct odbc *conn, const struct tm_write *write
 {
     g_autofree GString **arrays = g_new(GString *, write->column_count);
     g_autofree SQLLEN *sizes = g_new(SQLLEN, write->column_count);
-    enum tm_status status = TM_OK;
+    bool policed = false;
+    enum tm_status status =
+        write->action == TM_INSERT ? TM_OK : find_policed(conn, write, &policed, error);
 
     for (struct tm_rows rows = write->rows; status == TM_OK && rows.count > 0;) {
         for (size_t i = 0; i < write->column_count; i++)
             arrays[i] = g_string_new(NULL);
         fill_arrays(arrays, write->column_count, &rows);
-        status = write_arrays(conn, write, arrays, sizes, error);
+        status = write_arrays(conn, write, arrays, sizes, policed, error);
         SQLFreeStmt(conn->statement, SQL_RESET_PARAMS);
         for (size_t i = 0; i < write->column_count; i++)
             g_string_free(arrays[i], TRUE);
@@ -383,6 +415,7 @@ const struct odbc_flavor odbc_postgres = {
                 .has_schemas = true,
                 .row_values = true,
                 .check_at_once = "SET CONSTRAINTS ALL IMMEDIATE",
+                .policed = "row_security_active",
                 .literal = literal,
                 .read_as = read_as,
                 .unstage = unstage,
@@ -419,7 +452,6 @@ const struct odbc_flavor odbc_postgres = {
         " ORDER BY depth DESC LIMIT 1),"
         " concat(CASE WHEN attgenerated <> '' THEN 'g' END,"
         " CASE WHEN NOT collisdeterministic THEN 'f' END,"
-        " CASE WHEN row_security_active(attrelid) THEN 'p' END,"
         " CASE WHEN pg_get_serial_sequence(attrelid::regclass::text, attname) > '' THEN 's' END)"
         " FROM pg_attribute LEFT JOIN pg_collation c ON c.oid = attcollation"
         " WHERE attrelid = " TABLE_OID " AND attnum > 0 AND NOT attisdropped",
@@ -435,7 +467,7 @@ const struct odbc_flavor odbc_postgres = {
     .refine = refine,
     .list_work = list_work,
     .choose_type = choose_type,
-    .ddl = tm_sql_ddl,
+    .ddl = ddl,
     .write = write_rows,
     .advance_sequences = advance_sequences,
 };

@@ -75,6 +75,7 @@ const struct tm_dialect pg_dialect = {
     .has_schemas = true,
     .row_values = true,
     .check_at_once = "SET CONSTRAINTS ALL IMMEDIATE",
+    .policed = "row_security_active",
     .literal = literal,
     .read_as = read_as,
     .unstage = unstage,

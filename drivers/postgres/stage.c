@@ -12,6 +12,7 @@ enum purpose {
     RECEIPT,
     TYPES,   /* The columns' present types. */
     ALTERED, /* A value that the server would alter, and what it would make of it. */
+    POLICED, /* A row if row-level security has come to apply. */
     PRESENT, /* A row for each one of the table that is to be changed. */
     CHANGED,
 };
@@ -78,6 +79,8 @@ static enum tm_status judge(struct stage *stage, PGresult *result, enum purpose 
                 PQgetvalue(result, 0, 0), PQgetvalue(result, 0, 1));
         return tm_hint(error, "give the column a wider type, or map the value to that form");
     }
+    if (purpose == POLICED && PQntuples(result) > 0)
+        return tm_fail(error, TM_STALE, "row-level security has been turned on");
     if (purpose == PRESENT)
         stage->present = pg_affected(result);
     if (purpose == CHANGED)
@@ -134,6 +137,11 @@ static void send_checks(struct stage *stage)
 
     pg_sql_types(stage->sql, stage->write);
     send_built(stage, TYPES, 0, 0);
+    if (stage->write->action != TM_INSERT && !(stage->write->columns[0]->code & PG_POLICED)) {
+        tm_sql_policed(g_string_append(stage->sql, "SELECT WHERE "), &pg_dialect,
+                       &stage->write->table->relation);
+        send_built(stage, POLICED, 0, 0);
+    }
     for (size_t i = 0; i < stage->write->column_count; i++) {
         if (!pg_is_parsed(stage->write->columns[i]))
             continue;

@@ -168,9 +168,3 @@ void tm_sql_delete_staged(GString *out, const struct tm_dialect *dialect,
     target(out, joined ? "DELETE t FROM " : "DELETE FROM ", dialect, write);
     meet_stage(out, dialect, write, joined ? "JOIN" : "USING", stage, joined ? "ON" : "WHERE");
 }
-
-enum tm_status tm_sql_fail_by_policy(struct tm_error *error)
-{
-    tm_fail(error, TM_UNFIT, "row-level security keeps this account from changing the row");
-    return tm_hint(error, "add a policy for UPDATE and DELETE, or give the role BYPASSRLS");
-}

@@ -33,9 +33,6 @@ void tm_sql_insert_staged(GString *out, const struct tm_dialect *dialect,
 void tm_sql_delete_staged(GString *out, const struct tm_dialect *dialect,
                           const struct tm_write *write, const char *stage);
 
-/* TM_UNFIT, for an update or delete that row-level security kept from a row. */
-enum tm_status tm_sql_fail_by_policy(struct tm_error *error);
-
 /* The receipt operations, for an engine with transactions. */
 enum tm_status tm_sql_receipt_read(struct tm_conn *conn, struct tm_receipt *receipt,
                                    struct tm_error *error);

@@ -20,6 +20,9 @@ struct tm_dialect {
     bool brackets;             /* Users may quote names in [ and ]. */
     const char *table_options; /* Ends CREATE TABLE; may be NULL. */
     const char *check_at_once; /* Stops deferring constraints in this transaction; may be NULL. */
+    /* The function that says whether policies can make an update or delete pass over a table's rows
+     * without a word; may be NULL. */
+    const char *policed;
 
     /* Statements on the one savepoint. Where `set` is NULL, the standard ones serve. */
     struct {

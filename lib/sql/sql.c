@@ -213,3 +213,20 @@ enum tm_status tm_sql_read_all(struct tm_conn *conn, const struct tm_read *read,
         TM_TRY(conn->driver->read_next(conn, rows, SIZE_MAX, &done, error));
     return TM_OK;
 }
+
+void tm_sql_policed(GString *out, const struct tm_dialect *dialect,
+                    const struct tm_relation *relation)
+{
+    g_autoptr(GString) name = g_string_new(NULL);
+
+    tm_sql_relation(name, dialect, relation);
+    g_string_append_printf(out, "%s(", dialect->policed);
+    tm_sql_text(out, dialect, name->str);
+    g_string_append_c(out, ')');
+}
+
+enum tm_status tm_sql_fail_by_policy(struct tm_error *error)
+{
+    tm_fail(error, TM_UNFIT, "row-level security keeps this account from changing the row");
+    return tm_hint(error, "add a policy for UPDATE and DELETE, or give the role BYPASSRLS");
+}

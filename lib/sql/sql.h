@@ -17,6 +17,13 @@ void tm_sql_columns(GString *out, const struct tm_dialect *dialect,
 /* A string as a literal. */
 void tm_sql_text(GString *out, const struct tm_dialect *dialect, const char *text);
 
+/* The condition that policies apply to the table, in a dialect that has `policed`. */
+void tm_sql_policed(GString *out, const struct tm_dialect *dialect,
+                    const struct tm_relation *relation);
+
+/* TM_UNFIT, for an update or delete that a policy kept from a row. */
+enum tm_status tm_sql_fail_by_policy(struct tm_error *error);
+
 /* "SELECT items FROM relation". An expression that is NULL, like `expressions` itself, stands for
  * the column's name. */
 void tm_sql_select(GString *out, const struct tm_dialect *dialect,

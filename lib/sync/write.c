@@ -26,6 +26,25 @@ enum tm_status tm_write_begin(const struct tm_writer *writer, const struct tm_in
     return TM_CALL(writer->link, receipt_advance, &receipt, (unsigned)intent->lane, error);
 }
 
+static enum tm_status check_cleared(const struct tm_writer *writer, const char *condition,
+                                    struct tm_error *error)
+{
+    const struct tm_dialect *dialect = writer->link->conn->dialect;
+    const struct tm_relation *table = &writer->plan->target->relation;
+    g_autoptr(GString) sql = g_string_new("SELECT 1 FROM ");
+    int64_t left = 0;
+
+    tm_sql_relation(sql, dialect, table);
+    g_string_append_printf(sql, " WHERE (%s) AND ", condition);
+    tm_sql_policed(sql, dialect, table);
+    tm_sql_limit(sql, dialect, 1);
+    TM_TRY(TM_CALL_LONG(writer->link, execute, sql->str, &left, error));
+    if (left == 0)
+        return TM_OK;
+    tm_sql_fail_by_policy(error);
+    return error->status = TM_FAILED;
+}
+
 enum tm_status tm_write_clear(const struct tm_writer *writer, const char *condition,
                               struct tm_error *error)
 {
@@ -36,7 +55,8 @@ enum tm_status tm_write_clear(const struct tm_writer *writer, const char *condit
         return TM_CALL(writer->link, clear, writer->plan->target, condition, error);
     tm_sql_relation(sql, conn->dialect, &writer->plan->target->relation);
     g_string_append_printf(sql, " WHERE %s", condition);
-    return TM_CALL_LONG(writer->link, execute, sql->str, NULL, error);
+    TM_TRY(TM_CALL_LONG(writer->link, execute, sql->str, NULL, error));
+    return conn->dialect->policed ? check_cleared(writer, condition, error) : TM_OK;
 }
 
 enum tm_status tm_write_commit(const struct tm_writer *writer, struct tm_error *error)

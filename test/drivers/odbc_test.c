@@ -276,7 +276,7 @@ START_TEST(a_policy_does_not_pass_over_a_row_in_silence)
     struct db *db = db_new(ODBC_POSTGRES);
 
     db_exec(db,
-            "CREATE TABLE t (id int PRIMARY KEY, v text); ALTER TABLE t ENABLE ROW LEVEL SECURITY;"
+            "CREATE TABLE t (id int PRIMARY KEY, v text);"
             "CREATE POLICY r ON t FOR SELECT USING (true);"
             "CREATE POLICY i ON t FOR INSERT WITH CHECK (true);"
             "CREATE POLICY u ON t FOR UPDATE USING (id = 1);"
@@ -287,6 +287,7 @@ START_TEST(a_policy_does_not_pass_over_a_row_in_silence)
     const struct tm_table *table = drive_describe(conn, RELATION("t"));
 
     assert_ok(drive_apply(conn, TM_UPSERT, table, "1|old\n2|old"));
+    db_exec(db, "ALTER TABLE t ENABLE ROW LEVEL SECURITY");
     assert_ok(drive_apply(conn, TM_UPSERT, table, "1|new\n3|new"));
     assert_status(drive_apply(conn, TM_UPSERT, table, "1|newer\n2|newer"), TM_UNFIT);
     assert_contains(drive_error.hint, "policy");

@@ -174,6 +174,27 @@ START_TEST(triggers_fire_once_for_each_change_and_may_refuse_a_row)
 }
 END_TEST
 
+START_TEST(a_policy_does_not_leave_replaced_rows_beside_the_new)
+{
+    struct db *source = db_new(POSTGRES), *target = db_new(_i ? ODBC_POSTGRES : POSTGRES);
+
+    db_exec(source, "CREATE TABLE t (id int); INSERT INTO t VALUES (1), (2)");
+    db_exec(target,
+            "CREATE TABLE t (id int); INSERT INTO t VALUES (1);"
+            "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY r ON t FOR SELECT USING (true);"
+            "CREATE POLICY i ON t FOR INSERT WITH CHECK (true); CREATE USER %s PASSWORD 'secret';"
+            "GRANT ALL ON t TO %s; GRANT ALL ON SCHEMA public TO %s",
+            target->name, target->name, target->name);
+    target->url = db_url_as(target, target->name, "secret");
+    configure_job(source, target, "", "mode = \"replace\";");
+    assert_contains(sync_once(1).err, "add a policy for UPDATE and DELETE");
+    ck_assert_str_eq(db_query(target, "TABLE t"), "1");
+    db_exec(target, "CREATE POLICY d ON t FOR DELETE USING (true)");
+    sync_once(0);
+    assert_same(source, target, "TABLE t ORDER BY id");
+}
+END_TEST
+
 START_TEST(accounts_with_the_least_privileges_suffice)
 {
     static const char table[] = "CREATE TABLE t (id serial PRIMARY KEY, rev int)";
@@ -198,7 +219,7 @@ END_TEST
 
 START_TEST(the_right_to_create_in_one_schema_suffices)
 {
-    struct db *source = db_new(POSTGRES), *target = db_new(POSTGRES);
+    struct db *source = db_new(POSTGRES), *target = db_new(_i ? ODBC_POSTGRES : POSTGRES);
     const char *user = source->name;
 
     db_exec(source, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
@@ -392,8 +413,9 @@ Suite *test_suite(void)
     tcase_add_loop_test(tables, rows_that_come_with_their_column_are_appended_whole, 0, 2);
     tcase_add_test(tables, identities_generated_columns_and_defaults_of_a_target_work_on);
     tcase_add_test(tables, triggers_fire_once_for_each_change_and_may_refuse_a_row);
+    tcase_add_loop_test(tables, a_policy_does_not_leave_replaced_rows_beside_the_new, 0, 2);
     tcase_add_test(tables, accounts_with_the_least_privileges_suffice);
-    tcase_add_test(tables, the_right_to_create_in_one_schema_suffices);
+    tcase_add_loop_test(tables, the_right_to_create_in_one_schema_suffices, 0, 2);
     tcase_add_test(running, a_prepared_transaction_that_commits_late_arrives);
     tcase_add_test(running, memory_does_not_follow_the_size_of_the_table);
     tcase_add_test(running, no_transaction_stays_open_between_polls);

@@ -459,6 +459,11 @@ START_TEST(never_lets_a_policy_pass_over_a_row_in_silence)
     db_exec(db, "UPDATE s SET id = -id");
     assert_status(write_from(conn, "s", TM_UPSERT, t), TM_UNFIT);
     assert_contains(error.message, "row-level security");
+
+    db_exec(db, "ALTER TABLE t DISABLE ROW LEVEL SECURITY; DROP POLICY u ON t");
+    t = describe(conn, "t");
+    db_exec(db, "ALTER TABLE t ENABLE ROW LEVEL SECURITY; UPDATE s SET id = -id, v = 3");
+    assert_status(write_from(conn, "s", TM_UPSERT, t), TM_STALE);
 }
 END_TEST
 
