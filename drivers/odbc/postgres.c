@@ -5,17 +5,11 @@
  * parameters as one statement for each row. It holds a result whole, unless it uses a cursor of its
  * own, and then it crashes if the link is cut. So times are selected as text, each column of a
  * write travels as one array value, and the cursor is ours. */
+#include "drivers/odbc/postgres.h"
+
 #include <jansson.h>
-#include <math.h>
 
-#include "drivers/odbc/odbc.h"
 #include "lib/value/datetime.h"
-
-#define STAGE_BYTES ((size_t)1 << 17)
-
-/* Text forms are those of UTC, but a target's defaults and triggers must see its own zone. */
-#define IN_UTC "SET LOCAL TimeZone = 'UTC'"
-#define IN_OWN_ZONE "SET LOCAL TimeZone TO DEFAULT"
 
 /* A column's own code is its place in this table, with FOLDS. The last entry stands for all other
  * types, which travel as text. */
@@ -51,6 +45,11 @@ static const struct pg_type {
 static const struct pg_type *type_of(const struct tm_column *column)
 {
     return &types[odbc_code_of(column).own & ~FOLDS];
+}
+
+const char *odbc_postgres_staged_type(const struct tm_column *column)
+{
+    return type_of(column)->staged;
 }
 
 /* The driver takes the size of a column with no limit for 255, and of a time for 0. */
@@ -118,8 +117,7 @@ static void refine(struct tm_column *column, struct odbc_code *code, const struc
         column->flags |= TM_NON_FINITE;
 }
 
-static void literal(GString *out, const struct tm_value *value,
-                    const struct tm_column *column G_GNUC_UNUSED)
+static void literal(GString *out, const struct tm_value *value, const struct tm_column *column)
 {
     if (value->kind == TM_TEXT || value->kind == TM_ODD_DATE)
         odbc_quote(out, "", value, " || chr(0) || ");
@@ -127,6 +125,8 @@ static void literal(GString *out, const struct tm_value *value,
         tm_value_format(out, value);
     else
         odbc_enclose(out, value->kind == TM_BYTES ? "'\\x" : "'", value, "'");
+    if (column && !type_of(column)->name) /* A composite value does not take its type by itself. */
+        g_string_append_printf(out, "::%s", column->native);
 }
 
 static void read_as(GString *out, const char *expression, const struct tm_column *column)
@@ -200,143 +200,6 @@ static void ddl(struct tm_conn *base, const struct tm_ddl *change, GString *out)
                 g_string_append(block, "; END IF; END")->str);
     tm_sql_create_table(g_string_append(out, ";\n"), base->dialect, change->table);
     g_string_append(out, ";\n");
-}
-
-static void append_element(GString *array, const struct tm_value *value)
-{
-    if (value->kind == TM_FLOAT && isfinite(value->real)) {
-        array->len += strlen(g_ascii_dtostr(tm_reserve(array, G_ASCII_DTOSTR_BUF_SIZE),
-                                            G_ASCII_DTOSTR_BUF_SIZE, value->real));
-    } else if (value->kind == TM_BYTES) {
-        tm_append(array, "\\\\x", 3);
-        tm_format_hex(array, value->bytes, value->size);
-    } else if (value->kind == TM_TEXT) {
-        char *to = tm_reserve(array, 2 * (size_t)value->size + 2);
-
-        *to++ = '"';
-        for (uint32_t i = 0; i < value->size; i++) {
-            if (value->bytes[i] == '"' || value->bytes[i] == '\\')
-                *to++ = '\\';
-            *to++ = value->bytes[i];
-        }
-        *to++ = '"';
-        array->len = (size_t)(to - array->str);
-    } else {
-        tm_value_format(array, value);
-    }
-}
-
-/* One array for each column, of the first rows; those are taken off `rows`. */
-static void fill_arrays(GString **arrays, size_t count, struct tm_rows *rows)
-{
-    for (const char *first = rows->at;
-         rows->count > 0 && (size_t)(rows->at - first) < STAGE_BYTES;) {
-        const char separator = rows->at == first ? '{' : ',';
-        const char *cells = tm_rows_next(rows);
-
-        for (size_t i = 0; i < count; i++) {
-            const struct tm_value value = tm_cell_next(&cells);
-
-            tm_append_byte(arrays[i], separator);
-            append_element(arrays[i], &value);
-        }
-    }
-    for (size_t i = 0; i < count; i++)
-        g_string_append_c(arrays[i], '}');
-}
-
-/* Text goes into a type that travels as text only if it reads back the same. */
-static enum tm_status check_opaque(struct odbc *conn, const struct tm_write *write,
-                                   const char *stage, struct tm_error *error)
-{
-    for (size_t i = 0; i < write->column_count; i++) {
-        if (!(write->columns[i]->flags & TM_OPAQUE))
-            continue;
-
-        g_autofree char *cast = g_strdup_printf("CAST(s.c%zu AS %s)", i, write->columns[i]->native);
-        g_autoptr(GString) condition = g_string_new(NULL);
-
-        read_as(condition, cast, write->columns[i]);
-        g_string_append_printf(condition, " <> s.c%zu", i);
-        TM_TRY(odbc_run(conn, IN_UTC, NULL, error));
-        TM_TRY(odbc_refuse_staged(conn, stage, condition->str, write->columns[i],
-                                  "would not read back the same", error));
-        TM_TRY(odbc_run(conn, IN_OWN_ZONE, NULL, error));
-    }
-    return TM_OK;
-}
-
-static enum tm_status find_policed(struct odbc *conn, const struct tm_write *write, bool *policed,
-                                   struct tm_error *error)
-{
-    g_autoptr(GString) sql = g_string_new("SELECT 1 WHERE ");
-    AUTO_GRID found = {0};
-
-    tm_sql_policed(sql, &conn->dialect, &write->table->relation);
-    TM_TRY(odbc_query(conn, sql->str, &found, error));
-    *policed = found.rows > 0;
-    return TM_OK;
-}
-
-static enum tm_status write_staged(struct odbc *conn, const struct tm_write *write,
-                                   const char *stage, bool policed, struct tm_error *error)
-{
-    int64_t present = 0, changed = INT64_MAX;
-
-    if (policed) {
-        g_autoptr(GString) sql = g_string_new("SELECT count(*) FROM ");
-        AUTO_GRID count = {0};
-
-        tm_sql_relation(sql, &conn->dialect, &write->table->relation);
-        g_string_append_printf(sql, " AS t, %s AS s WHERE ", stage);
-        tm_sql_keys_match(sql, &conn->dialect, write);
-        TM_TRY(odbc_query(conn, sql->str, &count, error));
-        present = odbc_number(&count, 0, 0);
-    }
-    TM_TRY(odbc_write_staged(conn, write, stage, "OVERRIDING SYSTEM VALUE", &changed, error));
-    return changed < present ? tm_sql_fail_by_policy(error) : TM_OK;
-}
-
-static enum tm_status write_arrays(struct odbc *conn, const struct tm_write *write,
-                                   GString **arrays, SQLLEN *sizes, bool policed,
-                                   struct tm_error *error)
-{
-    g_autoptr(GString) stage = g_string_new("(SELECT ");
-
-    for (size_t i = 0; i < write->column_count; i++) {
-        g_string_append_printf(stage, "%sunnest(CAST(? AS %s[])) AS c%zu", i > 0 ? ", " : "",
-                               type_of(write->columns[i])->staged, i);
-        sizes[i] = (SQLLEN)arrays[i]->len;
-        TM_TRY(odbc_check(conn,
-                          SQLBindParameter(conn->statement, (SQLUSMALLINT)(i + 1), SQL_PARAM_INPUT,
-                                           SQL_C_CHAR, SQL_LONGVARCHAR, arrays[i]->len, 0,
-                                           arrays[i]->str, sizes[i], &sizes[i]),
-                          error));
-    }
-    g_string_append_c(stage, ')');
-    TM_TRY(check_opaque(conn, write, stage->str, error));
-    return write_staged(conn, write, stage->str, policed, error);
-}
-
-static enum tm_status write_rows(struct odbc *conn, const struct tm_write *write,
-                                 struct tm_error *error)
-{
-    g_autofree GString **arrays = g_new(GString *, write->column_count);
-    g_autofree SQLLEN *sizes = g_new(SQLLEN, write->column_count);
-    bool policed = false;
-    enum tm_status status =
-        write->action == TM_INSERT ? TM_OK : find_policed(conn, write, &policed, error);
-
-    for (struct tm_rows rows = write->rows; status == TM_OK && rows.count > 0;) {
-        for (size_t i = 0; i < write->column_count; i++)
-            arrays[i] = g_string_new(NULL);
-        fill_arrays(arrays, write->column_count, &rows);
-        status = write_arrays(conn, write, arrays, sizes, policed, error);
-        SQLFreeStmt(conn->statement, SQL_RESET_PARAMS);
-        for (size_t i = 0; i < write->column_count; i++)
-            g_string_free(arrays[i], TRUE);
-    }
-    return status;
 }
 
 /* The table's columns are those that have a sequence. */
@@ -428,7 +291,8 @@ const struct odbc_flavor odbc_postgres = {
         "SET client_encoding = 'UTF8'; SET standard_conforming_strings = on; SET DateStyle = ISO;"
         " SET IntervalStyle = postgres; SET extra_float_digits = 3; SET bytea_output = hex;"
         " SET client_min_messages = error; SET jit = off; SET cursor_tuple_fraction = 1;"
-        " SET default_transaction_isolation = 'read committed'",
+        " SET default_transaction_isolation = 'read committed'; SET array_nulls = on;"
+        " SET xmloption = content",
     .read_only = "SET default_transaction_read_only = on; SET TimeZone = 'UTC';"
                  " SET application_name = '" ODBC_SOURCE_NAME "'",
     .begin = "BEGIN",
@@ -468,6 +332,6 @@ const struct odbc_flavor odbc_postgres = {
     .list_work = list_work,
     .choose_type = choose_type,
     .ddl = ddl,
-    .write = write_rows,
+    .write = odbc_postgres_write,
     .advance_sequences = advance_sequences,
 };

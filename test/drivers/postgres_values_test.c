@@ -101,7 +101,8 @@ static void assert_same_column(struct db *a, struct db *b, size_t index)
 
 START_TEST(every_type_travels_to_each_engine_and_back)
 {
-    struct db *source = db_new(POSTGRES), *middle = db_new(_i), *back = db_new(POSTGRES);
+    const enum engine route = _i < ENGINES ? POSTGRES : ODBC_POSTGRES;
+    struct db *source = db_new(route), *middle = db_new(_i), *back = db_new(route);
 
     create_samples(source, true);
     create_samples(back, false);
@@ -289,15 +290,19 @@ END_TEST
 START_TEST(rows_are_found_again_by_keys_of_any_type)
 {
     static const char key[] = "a, b, c, d, e, f, g, h, i, j, k, l";
-    struct db *source = db_new(POSTGRES), *target = db_new(POSTGRES);
+    const enum engine route = _i ? ODBC_POSTGRES : POSTGRES;
+    struct db *source = db_new(route), *target = db_new(route);
+    const char *table =
+        format("CREATE TABLE t (a mood, b pair, c int[], d inet, e interval, f money, g real, "
+               "h bytea, i char(3), j timestamptz, k numeric, l text, rev int, PRIMARY KEY (%s));",
+               key);
 
-    db_exec(target, "%s", custom_types);
+    /* Through ODBC, a created table would have other types. */
+    db_exec(target, "%s %s", custom_types, _i ? table : "");
     db_exec(source,
-            "%s CREATE TABLE t (a mood, b pair, c int[], d inet, e interval, f money, g real, "
-            "h bytea, i char(3), j timestamptz, k numeric, l text, rev int, PRIMARY KEY (%s));"
-            "INSERT INTO t SELECT '', '(1,x)', '{1}', '192.0.2.1', '1 day', '1.25', 0.1, '\\x00', "
-            "'a', '0200-06-01 00:00Z BC', 'NaN', '\\''' || g, 0 FROM %s",
-            custom_types, key, db_series(source, 3));
+            "%s %s INSERT INTO t SELECT '', '(1,x)', '{1}', '192.0.2.1', '1 day', '1.25', 0.1, "
+            "'\\x00', 'a', '0200-06-01 00:00Z BC', 'NaN', '\\''' || g, 0 FROM %s",
+            custom_types, table, db_series(source, 3));
     give_odd_settings(source);
     give_odd_settings(target);
     configure_job(source, target, "", "deletes = \"delete\";");
@@ -316,7 +321,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("postgres values");
     TCase *values = test_case(suite, "values");
 
-    tcase_add_loop_test(values, every_type_travels_to_each_engine_and_back, 0, ENGINES);
+    tcase_add_loop_test(values, every_type_travels_to_each_engine_and_back, 0, ODBC_POSTGRES + 1);
     tcase_add_test(values, a_created_table_keeps_the_types_that_its_database_has);
     tcase_add_test(values, numbers_of_every_size_keep_their_digits);
     tcase_add_loop_test(values, a_numeric_with_no_precision_is_exact_or_set_aside, MYSQL, ENGINES);
@@ -326,6 +331,6 @@ Suite *test_suite(void)
     tcase_add_test(values, null_is_not_replaced_by_a_default);
     tcase_add_loop_test(values, other_encodings_lose_no_character, 0, 2);
     tcase_add_test(values, long_text_keys_stay_whole_on_mysql);
-    tcase_add_test(values, rows_are_found_again_by_keys_of_any_type);
+    tcase_add_loop_test(values, rows_are_found_again_by_keys_of_any_type, 0, 2);
     return suite;
 }
