@@ -132,7 +132,7 @@ static bool is_verbatim(const struct tm_plan *plan)
         const struct tm_column *column = output->column;
 
         verbatim = output->origin == TM_FROM_INPUT && output->input == i &&
-                   column->kind == output->like->kind && !column->adapt &&
+                   column->kind == output->like->kind &&
                    !((column->flags | output->like->flags) & TM_LOOSE) &&
                    (!output->is_key || ((column->flags & TM_NOT_NULL) && column->kind != TM_FLOAT));
     }

@@ -281,10 +281,13 @@ __attribute__((flatten)) bool tm_fit_unchanged(struct tm_fitter *fitter,
     for (size_t i = 0; i < count; i++) {
         struct tm_value value = {values[i].kind, {values[i].size}, {values[i].integer}};
 
-        if (value.kind == TM_NULL ? columns[i]->flags & TM_NOT_NULL
-                                  : value.kind != columns[i]->kind ||
-                                        check_limits(fitter, columns[i], &value, false) ||
-                                        value.integer != values[i].integer)
+        if (value.kind == TM_NULL
+                ? columns[i]->flags & TM_NOT_NULL
+                : value.kind != columns[i]->kind ||
+                      check_limits(fitter, columns[i], &value, false) ||
+                      (columns[i]->adapt && adapt(fitter, columns[i], &value)) ||
+                      value.kind != values[i].kind || value.size != values[i].size ||
+                      value.integer != values[i].integer)
             return false;
     }
     return true;

@@ -20,8 +20,8 @@ void tm_fitter_clear(struct tm_fitter *fitter);
 const char *tm_fit(struct tm_fitter *fitter, const struct tm_column *column,
                    struct tm_value *value);
 
-/* Whether tm_fit() would take each value just as it is, for columns that are not loose and have no
- * `adapt`. Much cheaper than asking it. */
+/* Whether tm_fit() would take each value just as it is, for columns that are not loose. Much
+ * cheaper than asking it. */
 bool tm_fit_unchanged(struct tm_fitter *fitter, const struct tm_column *const *columns,
                       const struct tm_value *values, size_t count);
 
