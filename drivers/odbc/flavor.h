@@ -87,11 +87,11 @@ struct odbc_flavor {
     bool late_key;
     bool values_as_text; /* The server, not the driver, converts decimals, times and UUIDs. */
 
-    const char *session;   /* Run on every connection. */
-    const char *read_only; /* And then on a source's. */
-    const char *begin;     /* With it, COMMIT and ROLLBACK are sent as SQL too. */
-    const char *open_cursor,
-        *close_cursor;           /* Of "tidemark", in a transaction; a SELECT follows the first. */
+    const char *session;     /* Run on every connection. */
+    const char *read_only;   /* And then on a source's. */
+    const char *begin;       /* With it, COMMIT and ROLLBACK are sent as SQL too. */
+    const char *open_cursor; /* Opens "tidemark" in a transaction, for the SELECT that follows. */
+    const char *close_cursor;
     const char *insert, *update; /* What goes before the table's name in those statements. */
     const char *refresh;         /* Makes the connection notice changes to tables. */
     const char *schema;          /* Selects the default schema, and the default zone in seconds. */
